@@ -1,0 +1,21 @@
+"""Click prediction with a graph attention network injected into a language model."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from raysys.errors import InputError
+
+if TYPE_CHECKING:
+    from raysys.ctr.predictor import Predictor
+    from raysys.pipeline.train import train
+
+__all__ = ["InputError", "Predictor", "train"]
+
+# Imported on first use: torch and Ray take seconds to load.
+_HOMES = {"Predictor": "raysys.ctr.predictor", "train": "raysys.pipeline.train"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'raysys' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

@@ -1,0 +1,1 @@
+"""The prompt, token injection, the model folder and the predictor."""

@@ -1,0 +1,93 @@
+"""The canonical form of a dataset: what `prepare` writes and every later stage reads.
+
+`events.parquet` has one row per event or sampled negative, in the order of the protocol:
+
+| column | type | meaning |
+|---|---|---|
+| `user`, `item` | int32 | row in `users.parquet` and `items.parquet` |
+| `time` | int64 | microseconds since 1970, UTC; 0 where the log has no times |
+| `rating` | float32 | the rating; the label where the log has no ratings |
+| `label` | int8 | 0 or 1 |
+| `split` | int8 | a `Split` |
+| `horizon` | int32 | the row may see just the rows before this position, which is never past its own |
+| `sampled` | bool | a sampled negative, which enters no history or statistic |
+
+All training samples come before all validation samples, and those before all test samples.
+
+`context.parquet` has the same rows and the context columns; it is absent when there are none.
+`items.parquet` has `id` and `title` (null where unknown), then the items' columns; `users.parquet` has `id`,
+then the users' columns. Both hold every id of their table and of the log. A column is stored under
+`Column.key`, so that no name can clash.
+"""
+
+from enum import IntEnum
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import BaseModel
+
+EVENTS = "events.parquet"
+CONTEXT = "context.parquet"
+ITEMS = "items.parquet"
+USERS = "users.parquet"
+SUMMARY = "dataset.json"
+
+type Kind = Literal["category", "multi", "number", "text"]
+type Feedback = Literal["ratings", "clicks", "positives"]
+
+
+class Split(IntEnum):
+    HISTORY = -1
+    TRAIN = 0
+    VALIDATION = 1
+    TEST = 2
+
+
+class Column(BaseModel, frozen=True):
+    """A feature column, stored as string (`category`, `text`), list of strings (`multi`) or float64."""
+
+    name: str
+    kind: Kind
+
+    @property
+    def key(self) -> str:
+        return f"column:{self.name}"
+
+
+class Schema(BaseModel, frozen=True):
+    """What a model needs to know about the data that it was trained on."""
+
+    feedback: Feedback
+    timed: bool
+    item_columns: list[Column]
+    user_columns: list[Column]
+    context_columns: list[Column]
+    roles: dict[str, str]
+    """The header that the log used for each role."""
+
+
+class Summary(BaseModel, frozen=True):
+    """How the files were read. `raysys inspect --json` prints it."""
+
+    interactions: int
+    users: int
+    items: int
+    positive_rate: float
+    first: str | None
+    last: str | None
+    samples: dict[str, int]
+    layout: str
+    protocol: str
+    label: str
+    """The rule that made the labels, in words."""
+    columns: Schema
+    ignored: list[str]
+    """Columns of the log that are not used."""
+    problems: dict[str, int]
+    """Counts of duplicates, unknown items and unusable rows; zeros are left out."""
+    notes: list[str]
+    """One sentence for each problem and for each guess that the user should know of."""
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        return cls.model_validate_json((folder / SUMMARY).read_bytes())

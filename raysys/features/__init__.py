@@ -1,0 +1,1 @@
+"""From a history to retrieved items, running statistics and a subgraph."""

@@ -1,0 +1,1 @@
+"""Item text, its embeddings, and search over the catalog."""

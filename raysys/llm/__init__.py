@@ -1,0 +1,1 @@
+"""Language-model backbones, LoRA and the packed forward pass."""

@@ -1,0 +1,1 @@
+"""AUC, log loss and accuracy, with intervals."""

@@ -1,0 +1,1 @@
+"""The stages of a run, on Ray Data and Ray Train."""
