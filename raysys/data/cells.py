@@ -1,0 +1,109 @@
+"""SQL that turns a column's cells into text, ids, numbers or lists. A cell that cannot be read is null."""
+
+from raysys.data.database import Table, one
+from raysys.errors import InputError
+
+NUMERIC_TYPES = ("INT", "FLOAT", "DOUBLE", "DECIMAL")
+PADDING = "' ' || chr(9) || chr(10) || chr(13) || chr(160)"
+MISSING = "('na', 'n/a', '#n/a', 'nan', 'null', 'none', '\\n', '?', '-')"
+GROUPING = "[ ''\\x{a0}\\x{202f}]"
+
+
+def is_list(stored: str) -> bool:
+    return stored.endswith("]")
+
+
+def is_numeric(stored: str) -> bool:
+    return stored.partition("(")[0].removesuffix("EGER").endswith(NUMERIC_TYPES) and not is_list(stored)
+
+
+def trimmed(value: str) -> str:
+    # Two comparisons spare most cells the far slower trimming.
+    return f"""CASE WHEN ascii({value}) BETWEEN 33 AND 126 AND {value}[-1] BETWEEN '!' AND '~' THEN {value}
+        ELSE nullif(trim({value}, {PADDING}), '') END"""
+
+
+def text(table: Table, header: str) -> str:
+    cell = table.cell(header)
+    if table.type(header) in {"FLOAT", "DOUBLE"}:
+        # A data frame marks an empty cell with NaN.
+        return f"CASE WHEN NOT isnan({cell}) THEN {cell}::VARCHAR END"
+    return trimmed(f"({cell}::VARCHAR)")
+
+
+def present(table: Table, header: str) -> str:
+    """Whether a cell that should hold a number or a time holds anything."""
+    return f"coalesce(lower({text(table, header)}) NOT IN {MISSING}, false)"
+
+
+def name(table: Table, header: str) -> str:
+    """An id or category: its text, less the `.0` that spreadsheets and data frames add to whole numbers."""
+    cell, value = table.cell(header), text(table, header)
+    if table.type(header) in {"FLOAT", "DOUBLE"}:
+        return f"coalesce(CASE WHEN {cell} = trunc({cell}) THEN try_cast({cell} AS HUGEINT)::VARCHAR END, {value})"
+    return f"""CASE WHEN contains({cell}::VARCHAR, '.0') OR contains({cell}::VARCHAR, ',0')
+        THEN regexp_replace({value}, '^(0|-?[1-9][0-9]*)(\\.0+|,00?)$', '\\1') ELSE {value} END"""
+
+
+def atoms(table: Table, header: str) -> str:
+    """A list, or text split at `|`, else at `;`, else at `,`. A list printed as text loses its brackets."""
+    if is_list(table.type(header)):
+        pieces = f"{table.cell(header)}::VARCHAR[]"
+    else:
+        value = name(table, header)
+        pieces = f"""list_transform([{value}], lambda v: coalesce(
+            CASE WHEN v LIKE '[%]' THEN try_cast(v AS VARCHAR[]) END,
+            string_split(v, CASE WHEN '|' IN v THEN '|' WHEN ';' IN v THEN ';' ELSE ',' END)))[1]"""
+    return f"nullif(list_filter(list_transform({pieces}, lambda a: trim(a)), lambda a: a != ''), [])"
+
+
+def number(table: Table, header: str, decimal: str = "auto", remedy: str = "") -> str:
+    """A finite number. True and yes are 1, false and no are 0."""
+    cell, stored = table.cell(header), table.type(header)
+    if is_numeric(stored) or stored == "BOOLEAN":
+        return finite(f"{cell}::DOUBLE")
+    value = text(table, header)
+    if decimal == "auto":
+        decimal = decimal_mark(table, header, remedy)
+    mark, group = (",", ".") if decimal == "comma" else (".", ",")
+    grouped = (
+        f"regexp_full_match({value}, '[-+]?[0-9]{{1,3}}(([{group}]|{GROUPING})[0-9]{{3}})+([{mark}][0-9]*)?')"
+    )
+    ungrouped = (
+        f"CASE WHEN {grouped} THEN regexp_replace({value}, '[{group}]|{GROUPING}', '', 'g') ELSE {value} END"
+    )
+    readings = [
+        # Python and DuckDB read 1_2 as 12; people do not.
+        f"try_cast(replace({ungrouped}, '{mark}', '.') AS DOUBLE)",
+        f"CASE lower({value}) WHEN 'true' THEN 1 WHEN 'yes' THEN 1 WHEN 'false' THEN 0 WHEN 'no' THEN 0 END",
+    ]
+    if decimal != "comma":
+        readings.insert(0, f"try_cast({cell}::VARCHAR AS DOUBLE)")
+    return f"CASE WHEN '_' NOT IN {cell}::VARCHAR THEN {finite(f'coalesce({", ".join(readings)})')} END"
+
+
+def finite(value: str) -> str:
+    return f"nullif(nullif(nullif({value}, 'nan'::DOUBLE), 'inf'::DOUBLE), '-inf'::DOUBLE)"
+
+
+def decimal_mark(table: Table, header: str, remedy: str) -> str:
+    """The mark that a column's own cells prove. 1,234 proves nothing."""
+    cell, value = f"{table.cell(header)}::VARCHAR", text(table, header)
+    open_form = f"regexp_full_match({value}, '[-+]?[1-9][0-9]{{0,2}},[0-9]{{3}}')"
+    comma_form = f"regexp_full_match({value}, '[-+]?([0-9.]|{GROUPING})*,[0-9]+([eE][-+]?[0-9]+)?')"
+    commas, undecided, example = one(
+        table.db,
+        f"""SELECT count(*) FILTER ({comma_form}), count(*) FILTER ({open_form}), min({value}) FILTER ({open_form})
+        FROM {table.name} WHERE ',' IN {cell}""",
+    )
+    if commas > undecided:
+        return "comma"
+    point_form = (
+        f"regexp_full_match({value}, '[-+]?[0-9,]*(\\.([0-9]{{1,2}}|[0-9]{{4,}})|,[0-9]{{3}}[,.][0-9]+)')"
+    )
+    if undecided and not table.first(point_form, "1")[0]:
+        raise InputError(
+            f"{table.source}, column {header}: the comma in {example} may mark decimals or thousands. "
+            + (remedy or "Decide with --set data.decimal=comma or --set data.decimal=point.")
+        )
+    return "point"

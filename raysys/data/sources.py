@@ -1,0 +1,102 @@
+"""The files behind a path or an object-store URI."""
+
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from hashlib import file_digest
+from io import BufferedReader
+from pathlib import Path, PurePosixPath
+
+import pyarrow as pa
+from pyarrow import fs
+
+from raysys.errors import InputError
+
+TABLE_SUFFIXES = {".csv", ".tsv", ".txt", ".dat", ".parquet", ".jsonl", ".ndjson", ".json", ".gz", ""}
+GZIP_MAGIC = b"\x1f\x8b"
+
+
+@dataclass(frozen=True)
+class File:
+    system: fs.FileSystem
+    path: str
+    shown: str
+    """The file as the user would write it."""
+
+    @property
+    def name(self) -> str:
+        return PurePosixPath(self.path).name
+
+    @contextmanager
+    def open(self) -> Iterator[BufferedReader]:
+        """The file's bytes, unpacked if they are gzip."""
+        try:
+            with self.system.open_input_file(self.path) as head:
+                packed = head.read(2) == GZIP_MAGIC
+            stream = self.system.open_input_stream(self.path, compression="gzip" if packed else None)
+            with BufferedReader(stream) as reader:
+                yield reader
+        except OSError as error:
+            raise InputError(f"{self.shown} cannot be read: {error}. Check it, or copy it again.") from error
+
+    def digest(self) -> str:
+        with self.open() as reader:
+            return file_digest(reader, "sha256").hexdigest()
+
+    def on_disk(self, scratch: Path) -> Path:
+        """The unpacked bytes as a local file, which is a copy only where it has to be."""
+        target = unused_path(scratch)
+        with self.open() as reader:
+            if isinstance(self.system, fs.LocalFileSystem) and reader.raw.seekable():
+                # DuckDB takes a path for a pattern, and guesses from its suffix and folders.
+                target.symlink_to(self.path)
+            else:
+                with target.open("wb") as copy:
+                    shutil.copyfileobj(reader, copy)
+        return target
+
+
+def unused_path(scratch: Path) -> Path:
+    return Path(tempfile.mkdtemp(dir=scratch)) / "table"
+
+
+def locate(location: str) -> list[File]:
+    """The file at a location, or the tables below a folder, in the order of their names."""
+    try:
+        if "://" in location:
+            system, path = fs.FileSystem.from_uri(location)
+        else:
+            system, path = fs.LocalFileSystem(), str(Path(location).expanduser().resolve())
+        path = path.rstrip("/")
+        kind = system.get_file_info(path).type
+        if kind == fs.FileType.NotFound:
+            raise InputError(f"{location} does not exist. Check the path.")
+        if kind != fs.FileType.Directory:
+            return [File(system, path, location)]
+        below = system.get_file_info(fs.FileSelector(path, recursive=True))
+    except (OSError, pa.ArrowException) as error:
+        raise InputError(f"{location} cannot be opened: {error}. Check the path and your access.") from error
+    names = sorted(PurePosixPath(info.path).relative_to(path) for info in below if info.is_file)
+    files = [
+        File(system, f"{path}/{name}", f"{location.rstrip('/')}/{name}")
+        for name in names
+        # Spark and Hadoop leave _SUCCESS and .crc files among the parts.
+        if not any(part.startswith((".", "_")) for part in name.parts)
+    ]
+    if not files:
+        raise InputError(f"The folder {location} is empty. Name a file, or a folder that holds the data.")
+    return files
+
+
+def parts(location: str) -> list[File]:
+    """The files that make up one table."""
+    files = locate(location)
+    tables = [
+        file
+        for file in files
+        if PurePosixPath(file.name).suffix.lower() in TABLE_SUFFIXES
+        and not file.name.upper().startswith(("README", "LICENSE"))
+    ]
+    return tables or files

@@ -1,0 +1,117 @@
+"""Text files: their encoding, their dialect and where their header is."""
+
+import io
+import shutil
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from statistics import mode
+
+from charset_normalizer import from_bytes
+
+from raysys.data.database import Database, Findings, literal, one
+from raysys.data.sources import unused_path
+from raysys.errors import InputError
+
+# Left to choose among all code pages, the detector takes MovieLens's Latin-1 for Central European.
+ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
+BLOCK_BYTES = 1 << 18
+HEAD_LINES = 200
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """What is known about a text file beforehand. The rest is detected."""
+
+    names: tuple[str, ...] = ()
+    names_flag: str = "--names"
+    encoding: str | None = None
+    separator: str | None = None
+    quote: str = '"'
+    escape: str | None = None
+
+
+def telling_bytes(path: Path) -> bytes:
+    """The first run of whole lines that is not ASCII: the only kind that says anything about the encoding."""
+    with path.open("rb") as file:
+        while block := file.read(BLOCK_BYTES) + file.readline():
+            if not block.isascii():
+                # A line of UTF-16 ends one byte after its line feed.
+                return block + file.read(len(block) % 2 if b"\0" in block else 0)
+    return b""
+
+
+def as_utf8(path: Path, source: str, encoding: str | None, scratch: Path, findings: Findings) -> Path:
+    if encoding is None:
+        match = from_bytes(telling_bytes(path), cp_isolation=ENCODINGS, threshold=1).best()
+        encoding = match.encoding if match else "utf_8"
+        if encoding == "utf_8":
+            return path
+        if not encoding.startswith("utf"):
+            findings.notes.append(
+                f"{source} was read as {encoding}; if its letters look wrong, use --set data.encoding=NAME."
+            )
+    target = unused_path(scratch)
+    try:
+        with path.open(encoding=encoding, newline="") as old, target.open("wb") as raw:
+            with io.TextIOWrapper(raw, "utf-8", newline="") as new:
+                shutil.copyfileobj(old, new)
+    except (UnicodeError, LookupError) as error:
+        raise InputError(
+            f"{source} cannot be read as {encoding}: {error}. Name its encoding with --set data.encoding=NAME."
+        ) from error
+    return target
+
+
+def delimited(db: Database, path: Path, source: str, dialect: Dialect) -> tuple[list[str], str]:
+    """The headers of a UTF-8 file, and a query for `ragged` and the cells of the rows below them."""
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        lines = list(islice(filter(str.strip, file), HEAD_LINES))
+    if not lines:
+        raise InputError(f"{source} is empty. It needs a header and rows.")
+    # The sniffer tries only separators of one character.
+    separator = dialect.separator or ("::" if all("::" in line for line in lines) else None)
+    quote = "" if separator == "::" else dialect.quote
+    lenient = (
+        f"{literal(str(path))}, header = false, skip = 0, comment = '', quote = {literal(quote)}, "
+        "null_padding = true, strict_mode = false, parallel = false"
+    )
+    given = f", delim = {literal(separator)}" if separator else ""
+    separator, escape, width = one(
+        db, f"SELECT Delimiter, Escape, len(Columns) FROM sniff_csv({lenient}, all_varchar = true{given})"
+    )
+    escape = dialect.escape or (escape if escape == "\\" else quote)
+    # One spare column catches the rows that have too many cells.
+    cells = [f"c{index}" for index in range(max(width, len(dialect.names)) + 1)]
+    rows = f"""
+        FROM read_csv(
+            {lenient}, auto_detect = false, delim = {literal(separator)}, escape = {literal(escape)},
+            columns = {{{", ".join(f"{cell}: 'VARCHAR'" for cell in cells)}}}
+        ) WHERE {filled(cells)}
+    """
+    head = db.execute(f"{rows} LIMIT {HEAD_LINES}").fetchall()
+    headers, skipped = find_header(head, source, dialect)
+    kept, spare = cells[: len(headers)], cells[len(headers) :]
+    return headers, f"SELECT {filled(spare)} AS ragged, {', '.join(kept)} {rows} OFFSET {skipped}"
+
+
+def filled(cells: list[str]) -> str:
+    return "(" + " OR ".join(f"({cell} IS NOT NULL AND trim({cell}) != '')" for cell in cells) + ")"
+
+
+def find_header(head: list[tuple[str | None, ...]], source: str, dialect: Dialect) -> tuple[list[str], int]:
+    """The headers, and how many rows precede the data. A title is a row narrower than the usual one."""
+    if not head:
+        raise InputError(f"{source} is empty. It needs a header and rows.")
+    widths = [max((at for at, cell in enumerate(row, 1) if cell and cell.strip()), default=0) for row in head]
+    usual = mode([width for width in widths if width > 1] or widths)
+    if dialect.names:
+        if not usual <= len(dialect.names) < len(head[0]) or len(dialect.names) > max(widths) + 1:
+            raise InputError(
+                f"{source} has {usual} columns, but {dialect.names_flag} gives {len(dialect.names)} names. "
+                "Give one name for each column."
+            )
+        repeated = [(cell or "").strip() for cell in head[0][: len(dialect.names)]] == list(dialect.names)
+        return list(dialect.names), int(repeated)
+    at = next(at for at, width in enumerate(widths) if width >= usual)
+    return [cell or "" for cell in head[at][: widths[at]]], at + 1

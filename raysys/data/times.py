@@ -1,0 +1,89 @@
+"""SQL that turns a column's cells into microseconds since 1970. A time without an offset is UTC."""
+
+from raysys.data import cells
+from raysys.data.database import Table, literal, one
+from raysys.errors import InputError
+
+LOCAL_DATE = r"^([0-9]{1,2})[./-] ?([0-9]{1,2})[./-] ?([0-9]{4}|[0-9]{2}\b),?"
+CLOCKS = ["", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %H:%M:%S%z", " %I:%M %p", " %I:%M:%S %p"]
+SPELLED_DATES = ["%Y-%m-%d", "%Y.%m.%d", "%Y/%m/%d"] + [
+    date.replace("%b", month)
+    for date in ["%d-%b-%y", "%d-%b-%Y", "%d %b %Y", "%b %d, %Y", "%b %d %Y", "%a, %d %b %Y"]
+    for month in ["%b", "%B"]
+]
+
+
+def microseconds(table: Table, header: str, order: str = "auto", remedy: str = "") -> str:
+    cell, stored = table.cell(header), table.type(header)
+    if stored.startswith(("TIMESTAMP", "DATE")):
+        return f"epoch_us({cell})"
+    value, number = cells.text(table, header), f"try_cast({cell}::VARCHAR AS DOUBLE)"
+    if cells.is_numeric(stored):
+        number = f"{cell}::DOUBLE"
+    low, high, worded, unusual = one(
+        table.db,
+        f"""SELECT min(n), max(n) FILTER (isfinite(n)), count(v), count(v) FILTER ({iso("v")} IS NULL)
+        FROM (SELECT {number} AS n, CASE WHEN n IS NULL THEN {value} END AS v FROM {table.name})""",
+    )
+    readings = []
+    if high is not None:
+        for scale, form in [(1, "%Y%m%d"), (10**6, "%Y%m%d%H%M%S")]:
+            if 1900_01_01 * scale <= low and high < 2100_01_01 * scale:
+                readings.append(f"epoch_us(try_strptime({cells.name(table, header)}, '{form}'))")
+        readings = readings or [epoch(cell, number)]
+    if worded:
+        readings.append(iso(value))
+    if unusual:
+        readings += written(table, header, order, remedy)
+    return f"coalesce({', '.join(readings)})" if readings else "NULL::BIGINT"
+
+
+def epoch(cell: str, number: str) -> str:
+    """Seconds, milliseconds, microseconds or nanoseconds: from 1973 to 5138 their sizes do not overlap."""
+    return f"""CASE WHEN abs({number}) < 1e11 THEN ({number} * 1e6)::BIGINT
+        WHEN abs({number}) < 1e14 THEN ({number} * 1e3)::BIGINT
+        WHEN abs({number}) < 1e17 THEN try_cast({cell} AS BIGINT)
+        ELSE try_cast({cell} AS BIGINT) // 1000 END"""
+
+
+def iso(value: str) -> str:
+    # The cast alone would take 01-02-24 for the year 1.
+    return f"""CASE WHEN regexp_matches({value}, '^[0-9]{{4}}[-/]')
+        THEN epoch_us(try_cast({value} AS TIMESTAMPTZ)) END"""
+
+
+def written(table: Table, header: str, order: str, remedy: str) -> list[str]:
+    """Readings of the times that are not quite ISO 8601, or not at all."""
+    value = (
+        f"regexp_replace({cells.text(table, header)}, ' ?([-+][0-9]{{2}}:?[0-9]{{2}})$| (UTC|GMT)$', '\\1')"
+    )
+    if order == "auto":
+        order = date_order(table, header, remedy)
+    day = "%d/%m" if order == "day-first" else "%m/%d"
+    slashed = f"regexp_replace({value}, '{LOCAL_DATE}', '\\1/\\2/\\3')"
+    forms = [date + clock for date in [f"{day}/%y", f"{day}/%Y", *SPELLED_DATES] for clock in CLOCKS]
+    comma = f"try_cast(replace({value}, ',', '.') AS DOUBLE)"
+    return [
+        iso(value),
+        f"epoch_us(try_strptime({slashed}, [{', '.join(map(literal, forms))}]))",
+        epoch(comma, comma),
+    ]
+
+
+def date_order(table: Table, header: str, remedy: str) -> str:
+    """The order that a column's own cells prove."""
+    first, second, example = one(
+        table.db,
+        f"""SELECT max(a), max(b), min(v) FILTER (a != b) FROM (
+            SELECT {cells.text(table, header)} AS v,
+                try_cast(regexp_extract(v, '{LOCAL_DATE}', 1) AS INT) AS a,
+                try_cast(regexp_extract(v, '{LOCAL_DATE}', 2) AS INT) AS b
+            FROM {table.name})""",
+    )
+    if example is not None and (first > 12) == (second > 12):
+        raise InputError(
+            f"{table.source}, column {header}: the dates, such as {example}, do not show whether the day or "
+            "the month comes first. "
+            + (remedy or "Decide with --set data.date_order=day-first or --set data.date_order=month-first.")
+        )
+    return "month-first" if example is not None and second > 12 else "day-first"
