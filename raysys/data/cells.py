@@ -4,7 +4,7 @@ from raysys.data.database import Table, one
 from raysys.errors import InputError
 
 NUMERIC_TYPES = ("INT", "FLOAT", "DOUBLE", "DECIMAL")
-PADDING = "' ' || chr(9) || chr(10) || chr(13) || chr(160)"
+PADDING = "' \t\n\r\N{NO-BREAK SPACE}'"
 MISSING = "('na', 'n/a', '#n/a', 'nan', 'null', 'none', '\\n', '?', '-')"
 GROUPING = "[ ''\\x{a0}\\x{202f}]"
 
@@ -17,18 +17,14 @@ def is_numeric(stored: str) -> bool:
     return stored.partition("(")[0].removesuffix("EGER").endswith(NUMERIC_TYPES) and not is_list(stored)
 
 
-def trimmed(value: str) -> str:
-    # Two comparisons spare most cells the far slower trimming.
-    return f"""CASE WHEN ascii({value}) BETWEEN 33 AND 126 AND {value}[-1] BETWEEN '!' AND '~' THEN {value}
-        ELSE nullif(trim({value}, {PADDING}), '') END"""
-
-
 def text(table: Table, header: str) -> str:
     cell = table.cell(header)
     if table.type(header) in {"FLOAT", "DOUBLE"}:
         # A data frame marks an empty cell with NaN.
         return f"CASE WHEN NOT isnan({cell}) THEN {cell}::VARCHAR END"
-    return trimmed(f"({cell}::VARCHAR)")
+    if is_numeric(table.type(header)):
+        return f"{cell}::VARCHAR"
+    return f"nullif(trim({cell}::VARCHAR, {PADDING}), '')"
 
 
 def present(table: Table, header: str) -> str:
@@ -40,9 +36,13 @@ def name(table: Table, header: str) -> str:
     """An id or category: its text, less the `.0` that spreadsheets and data frames add to whole numbers."""
     cell, value = table.cell(header), text(table, header)
     if table.type(header) in {"FLOAT", "DOUBLE"}:
-        return f"coalesce(CASE WHEN {cell} = trunc({cell}) THEN try_cast({cell} AS HUGEINT)::VARCHAR END, {value})"
-    return f"""CASE WHEN contains({cell}::VARCHAR, '.0') OR contains({cell}::VARCHAR, ',0')
-        THEN regexp_replace({value}, '^(0|-?[1-9][0-9]*)(\\.0+|,00?)$', '\\1') ELSE {value} END"""
+        whole = f"CASE WHEN {cell} = trunc({cell}) THEN try_cast({cell} AS HUGEINT)::VARCHAR END"
+        return f"coalesce({whole}, {value})"
+    if table.type(header).endswith(("INT", "INTEGER")):
+        return value
+    # Most ids hold no mark or padding, and one match is far quicker than trimming and replacing.
+    return f"""CASE WHEN regexp_full_match({cell}::VARCHAR, '[\\w-]+') THEN {cell}::VARCHAR
+        ELSE regexp_replace({value}, '^(0|-?[1-9][0-9]*)(\\.0+|,00?)$', '\\1') END"""
 
 
 def atoms(table: Table, header: str) -> str:
@@ -54,7 +54,8 @@ def atoms(table: Table, header: str) -> str:
         pieces = f"""list_transform([{value}], lambda v: coalesce(
             CASE WHEN v LIKE '[%]' THEN try_cast(v AS VARCHAR[]) END,
             string_split(v, CASE WHEN '|' IN v THEN '|' WHEN ';' IN v THEN ';' ELSE ',' END)))[1]"""
-    return f"nullif(list_filter(list_transform({pieces}, lambda a: trim(a)), lambda a: a != ''), [])"
+    pieces = f"list_transform({pieces}, lambda a: trim(a, {PADDING}))"
+    return f"nullif(list_filter({pieces}, lambda a: a != ''), [])"
 
 
 def number(table: Table, header: str, decimal: str = "auto", remedy: str = "") -> str:
@@ -73,12 +74,12 @@ def number(table: Table, header: str, decimal: str = "auto", remedy: str = "") -
         f"CASE WHEN {grouped} THEN regexp_replace({value}, '[{group}]|{GROUPING}', '', 'g') ELSE {value} END"
     )
     readings = [
-        # Python and DuckDB read 1_2 as 12; people do not.
         f"try_cast(replace({ungrouped}, '{mark}', '.') AS DOUBLE)",
         f"CASE lower({value}) WHEN 'true' THEN 1 WHEN 'yes' THEN 1 WHEN 'false' THEN 0 WHEN 'no' THEN 0 END",
     ]
     if decimal != "comma":
         readings.insert(0, f"try_cast({cell}::VARCHAR AS DOUBLE)")
+    # DuckDB would read 1_2 as 12.
     return f"CASE WHEN '_' NOT IN {cell}::VARCHAR THEN {finite(f'coalesce({", ".join(readings)})')} END"
 
 
@@ -93,7 +94,8 @@ def decimal_mark(table: Table, header: str, remedy: str) -> str:
     comma_form = f"regexp_full_match({value}, '[-+]?([0-9.]|{GROUPING})*,[0-9]+([eE][-+]?[0-9]+)?')"
     commas, undecided, example = one(
         table.db,
-        f"""SELECT count(*) FILTER ({comma_form}), count(*) FILTER ({open_form}), min({value}) FILTER ({open_form})
+        f"""SELECT count(*) FILTER ({comma_form}), count(*) FILTER ({open_form}),
+            min({value}) FILTER ({open_form})
         FROM {table.name} WHERE ',' IN {cell}""",
     )
     if commas > undecided:

@@ -59,9 +59,7 @@ def resolve(data: str, settings: DataSettings, scratch: Path) -> Dataset:
         if layout.log.file in files and layout.items.file in files:
             for role, sheet in [("log", layout.log), ("item", layout.items), ("user", layout.users)]:
                 if sheet and sheet.file in files:
-                    file = replace(
-                        files[sheet.file], shown=sheet.file if location != data else files[sheet.file].shown
-                    )
+                    file = files[sheet.file]
                     sheet = replace(sheet, dialect=replace(sheet.dialect, encoding=settings.encoding))
                     tables.setdefault(role, Input(file.shown, [file], sheet))
             return Dataset(layout, tables)

@@ -57,7 +57,7 @@ def read_entities(
     findings.count(
         f"duplicate_{role}s",
         count or 0,
-        f"{table.source}: left out {counted(count or 0, 'row')} whose id an earlier row has, such as {example}.",
+        f"{table.source}: left out {counted(count or 0, 'row')} with a repeated id, such as {example}.",
     )
     return list(found)
 
@@ -82,14 +82,16 @@ def count_unknown(db: Database, role: Entity, source: str, dropped: bool, findin
 
 
 def write_entities(db: Database, role: Entity, columns: list[Column] | None, target: Path) -> None:
-    """Number every id of the log and of the table, as `items` or `users`. Without a table, `columns` is None."""
+    """Make `items` or `users`, which number every id. `columns` is None where no file was given."""
     if columns is None:
         db.execute(f"CREATE TABLE listed_{role}s (id VARCHAR, title VARCHAR)")
     logged = f"SELECT {role} AS id, min(title) AS logged_title FROM log GROUP BY id"
     title = ", coalesce(title, logged_title) AS title" if role == "item" else ""
     db.execute(f"""
         CREATE TABLE {role}s AS
-        SELECT (row_number() OVER (ORDER BY {BY_ID}) - 1)::INT AS number, id{title}{features.keys(columns or [])}
+        SELECT (row_number() OVER (ORDER BY {BY_ID}) - 1)::INT AS number,
+            id{title}{features.keys(columns or [])}
         FROM listed_{role}s FULL JOIN ({logged}) USING (id);
-        COPY (SELECT * EXCLUDE (number) FROM {role}s ORDER BY number) TO {literal(str(target))} (FORMAT parquet)
+        COPY (SELECT * EXCLUDE (number) FROM {role}s ORDER BY number)
+        TO {literal(str(target))} (FORMAT parquet)
     """)

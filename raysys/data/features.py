@@ -11,16 +11,18 @@ from raysys.errors import InputError
 
 STORED_AS = {"category": "VARCHAR", "text": "VARCHAR", "multi": "VARCHAR[]", "number": "DOUBLE"}
 CODE_HEADER = re.compile(r"(?i:(\b|_)id|code|zip)$|[a-z]I[dD]$")
-NUMBER_FORM = r"[-+]?[0-9.,]+( [0-9]{3}[0-9.,]*)*([eE][-+]?[0-9]+)?"
+NUMBER_FORM = rf"[-+]?([0-9]+(([.,]|{cells.GROUPING})[0-9]{{3}})*([.,][0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?"
+AMOUNT_FORM = rf"\p{{Sc}} ?{NUMBER_FORM}|{NUMBER_FORM} ?(\p{{Sc}}|%)|{NUMBER_FORM} \pL{{1,4}}"
 SURVEYED_ROWS = 100_000
 
 
-def infer_kind(table: Table, header: str) -> Kind:
+def infer_kind(table: Table, header: str, findings: Findings) -> Kind:
     if cells.is_list(table.type(header)):
         return "multi"
-    filled, numbers, padded, piped, listed, distinct, words, atoms = one(
+    filled, numbers, amounts, padded, piped, listed, distinct, words, atoms = one(
         table.db,
         f"""SELECT count(*), count(*) FILTER (regexp_full_match(v, '{NUMBER_FORM}')),
+            count(*) FILTER (regexp_full_match(v, '{AMOUNT_FORM}')),
             count(*) FILTER (regexp_full_match(v, '0[0-9]+')), count(*) FILTER ('|' IN v OR v LIKE '[%]'),
             count(*) FILTER (',' IN v OR ';' IN v), count(DISTINCT v), avg(len(string_split(v, ' '))),
             len(list_distinct(flatten(list(a))))
@@ -29,8 +31,13 @@ def infer_kind(table: Table, header: str) -> Kind:
     )
     if not filled:
         return "category"
-    if numbers >= 0.9 * filled:
+    if numbers >= 0.75 * filled:
         return "category" if padded or CODE_HEADER.search(header.strip()) else "number"
+    if numbers + amounts >= 0.75 * filled:
+        findings.notes.append(
+            f"{table.source}, column {header} is taken as a category; remove its units to make it a number."
+        )
+        return "category"
     # Pieces of prose between commas do not recur; tags do, in many combinations.
     if piped >= 0.05 * filled or (listed >= 0.2 * filled and atoms < distinct):
         return "multi"
@@ -50,7 +57,7 @@ def learn(table: Table, headers: list[str], settings: DataSettings, findings: Fi
         if sum(other.strip().casefold() == header.strip().casefold() for other in headers) > 1:
             raise InputError(f"{table.source} has two columns named {header}. Rename or remove one.")
         given = matching(list(settings.kinds), [header])
-        kind = settings.kinds[given[0]] if given else infer_kind(table, header)
+        kind = settings.kinds[given[0]] if given else infer_kind(table, header, findings)
         sql = found[Column(name=header.strip(), kind=kind)] = value(table, header, kind, settings.decimal)
         if kind == "number":
             count, row, example = unreadable(table, header, sql)

@@ -61,17 +61,19 @@ def from_events(
     wanted = [kind.strip().lower() for kind in positive]
     if not wanted and len(kinds) > 1:
         raise InputError(
-            f"In {source}, {header} holds {', '.join(kinds[:12])}. Say which events are positive with --positive."
+            f"In {source}, {header} holds {', '.join(kinds[:12])}. "
+            "Say which events are positive with --positive."
         )
     for kind in wanted:
         if kind not in kinds:
             raise InputError(
-                f"In {source}, {header} is never {kind}, which --positive names. {suggestion(kind, kinds[:50])}"
+                f"In {source}, {header} is never {kind}, which --positive names. "
+                f"{suggestion(kind, kinds[:50])}"
             )
     if not wanted or set(kinds) <= set(wanted):
         return None
     reaction = f"event IN ({', '.join(map(literal, wanted))})"
-    # Within a request an item is shown once, and so an unanswered reaction is also counted once.
+    # Within a request an item is shown once, so only its opening event can be a sample.
     db.execute(f"""
         CREATE TABLE steps AS
         SELECT row, user, item, coalesce(request, '') AS request, "timestamp" AS time, {reaction} AS reaction,

@@ -45,15 +45,15 @@ RATINGS = ("user", "item", "rating", "timestamp")
 MOVIES = {
     "id": "{movieId}",
     "title": "{title}",
-    "year": r"regexp_extract({title}, '.*\(([0-9][0-9][0-9][0-9])[-–0-9]*\)', 1)",  # noqa: RUF001
+    "year": r"regexp_extract({title}, '.*\(([0-9][0-9][0-9][0-9])[^a-z()]*\)', 1)",
     "genres": "nullif({genres}, '(no genres listed)')",
 }
 MOVIE_KINDS: dict[str, Kind] = {"year": "number", "genres": "multi"}
 VIEWER_KINDS: dict[str, Kind] = dict.fromkeys(["gender", "age", "occupation", "zip"], "category")
 GENRES_100K = (
-    "Action Adventure Animation Children's Comedy Crime Documentary Drama Fantasy Film-Noir Horror Musical "
-    "Mystery Romance Sci-Fi Thriller War Western"
-).split()
+    "Action", "Adventure", "Animation", "Children's", "Comedy", "Crime", "Documentary", "Drama", "Fantasy",
+    "Film-Noir", "Horror", "Musical", "Mystery", "Romance", "Sci-Fi", "Thriller", "War", "Western",
+)  # fmt: skip
 FLAGGED_GENRES = ", ".join(f"CASE {{{genre}}} WHEN '1' THEN $${genre}$$ END" for genre in GENRES_100K)
 BOOK_CROSSING = Dialect(separator=";", escape="\\")
 

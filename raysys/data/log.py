@@ -2,7 +2,7 @@
 
 from raysys.data import cells, features, times
 from raysys.data.database import Database, Findings, Table, counted, one
-from raysys.data.roles import USUAL_HEADERS, candidates
+from raysys.data.roles import USUAL_HEADERS, candidates, matching, plain
 from raysys.data.schema import Column
 from raysys.data.settings import DataSettings
 from raysys.errors import InputError
@@ -13,11 +13,13 @@ def find_roles(table: Table, settings: DataSettings, findings: Findings) -> dict
     # A title usually belongs to the items file.
     named = {role: name for role, name in settings.columns.items() if role != "title" or not settings.items}
     roles = {role: table.require(name, f"--columns {role}={name}") for role, name in named.items() if name}
-    context = [table.require(name, "--context") for name in settings.context]
+    context = matching(table.headers, settings.context)
     for role in USUAL_HEADERS:
-        free = [header for header in table.headers if header not in [*roles.values(), *context]]
         # In a log, a bare "name" could as well be the user's.
-        found = [h for h in candidates(free, role) if h.strip().lower() != "name"]
+        free = [
+            header for header in table.headers if header not in roles.values() and plain(header) != "name"
+        ]
+        found = sorted(candidates(free, role), key=lambda header: header in context)
         if role in settings.columns or not found:
             continue
         roles[role] = found[0]
@@ -33,6 +35,11 @@ def find_roles(table: Table, settings: DataSettings, findings: Findings) -> dict
             raise InputError(
                 f"{table.source} has no {role} column among {', '.join(table.headers)}. Name it with "
                 f"--columns {role}=NAME, or give a file without a header one with --names."
+                + (
+                    " If its cells were not told apart, use --set data.separator=X."
+                    if len(table.headers) < 2
+                    else ""
+                )
             )
     if roles["user"] == roles["item"]:
         raise InputError(f"{roles['user']} cannot be both the user and the item. Change --columns.")
@@ -51,7 +58,9 @@ def read_log(table: Table, roles: dict[str, str], settings: DataSettings, findin
         read = cells.text if role == "title" else cells.name
         values[role] = read(table, roles[role]) if role in roles else "NULL::VARCHAR"
     if "timestamp" in roles:
-        values["timestamp"] = times.microseconds(table, roles["timestamp"], settings.date_order)
+        values["timestamp"] = times.microseconds(
+            table, roles["timestamp"], settings.date_order, settings.time_unit
+        )
     if "rating" in roles:
         values["rating"] = cells.number(table, roles["rating"], settings.decimal)
     needed = [role for role in ["user", "item", "timestamp", "rating", "event"] if role in roles]
@@ -87,15 +96,13 @@ def drop_unusable(table: Table, needed: dict[str, str], findings: Findings) -> N
 
 def note_spreadsheet_ids(table: Table, roles: dict[str, str], findings: Findings) -> None:
     for role in ["user", "item"]:
-        rounded = (
-            f"CASE WHEN 'E+' IN {role} THEN regexp_full_match({role}, '[0-9]([.,][0-9]+)?E\\+[0-9]+') END"
-        )
+        rounded = f"regexp_full_match({role}, '[0-9]([.,][0-9]+)?E\\+[0-9]+')"
         count, example = one(table.db, f"SELECT count(*), min({role}) FROM log WHERE {rounded}")
         findings.count(
             "rounded_ids",
             count,
-            f"{table.source}, column {roles[role]}: a spreadsheet seems to have rounded {counted(count, 'id')}, "
-            f"such as {example}, which can merge {role}s; export the column as text.",
+            f"{table.source}, column {roles[role]}: a spreadsheet seems to have rounded "
+            f"{counted(count, 'id')}, such as {example}, which can merge {role}s; export the column as text.",
         )
 
 
@@ -107,7 +114,8 @@ def drop_duplicates(db: Database, source: str, context: list[Column], findings: 
         CREATE TABLE repeats AS
         SELECT row, user, item, row > min(row) OVER (PARTITION BY {occasion}, rating) AS copy,
             row > min(row) OVER (PARTITION BY {occasion}) AS repeat
-        FROM log WHERE hash({occasion}) IN (SELECT hash({occasion}) AS h FROM log GROUP BY h HAVING count(*) > 1)
+        FROM log
+        WHERE hash({occasion}) IN (SELECT hash({occasion}) AS h FROM log GROUP BY h HAVING count(*) > 1)
     """)
     for problem, condition, note in [
         ("duplicates", "copy", "left out {} repeating an earlier one"),
@@ -115,7 +123,8 @@ def drop_duplicates(db: Database, source: str, context: list[Column], findings: 
     ]:
         count, row, user, item = one(
             db,
-            f"SELECT count(*), min(row), arg_min(user, row), arg_min(item, row) FROM repeats WHERE {condition}",
+            f"SELECT count(*), min(row), arg_min(user, row), arg_min(item, row) "
+            f"FROM repeats WHERE {condition}",
         )
         example = f"such as row {row} (user {user}, item {item})"
         findings.count(problem, count, f"{source}: {note.format(counted(count, 'row'))}, {example}.")

@@ -43,10 +43,8 @@ def parse_pairs(table: pa.Table, schema: Schema, source: str = "the pairs") -> p
     """The same rows as `user`, `item`, `time` and the schema's context columns."""
     headers = table.column_names
     found = {}
-    context = [column.name for column in schema.context_columns]
     for role in ["user", "item", "timestamp"]:
         options = candidates(headers, role, schema.roles.get(role))
-        options = [header for header in options if header not in context or header == schema.roles.get(role)]
         if options:
             found[role] = options[0]
         elif role != "timestamp":

@@ -68,8 +68,8 @@ def convert(reader: Reader, dataset: Dataset, given: DataSettings, out: Path) ->
         require_both_classes(positive_rate, f"interaction in {table.source}", labels)
     elif ignored:
         findings.notes.append(
-            f"No label column was recognised, so every row counts as positive. If one of {', '.join(ignored)} "
-            "is the label, name it with --columns rating=NAME."
+            f"No label column was recognised, so every row counts as positive. "
+            f"If one of {', '.join(ignored)} is the label, name it with --columns rating=NAME."
         )
     timed = "timestamp" in roles
     if not timed:
@@ -85,7 +85,7 @@ def convert(reader: Reader, dataset: Dataset, given: DataSettings, out: Path) ->
             raise InputError(f"data.kinds names {name}, which is not a feature column. {advice}")
 
     write_events(db, table.source, labels, context, timed, settings, out)
-    summary = Summary(
+    return Summary(
         interactions=interactions,
         users=users,
         items=items,
@@ -108,7 +108,6 @@ def convert(reader: Reader, dataset: Dataset, given: DataSettings, out: Path) ->
         problems=findings.problems,
         notes=findings.notes,
     )
-    return summary
 
 
 def with_layout_defaults(settings: DataSettings, dataset: Dataset) -> DataSettings:

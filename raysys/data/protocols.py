@@ -1,7 +1,7 @@
 """The order of events, which of them are samples, what each may see, and the splits.
 
-Each protocol reads the table `events` (row, user, item, time, request, rating, label) and returns a query that
-adds `position`, `horizon` and `split`.
+Each protocol reads the table `events` (row, user, item, time, request, rating, label) and returns a query
+that adds `position`, `horizon` and `split`.
 """
 
 from raysys.data.database import Database, counted, one
@@ -10,6 +10,7 @@ from raysys.errors import InputError
 
 EARLIER_EVENTS = 5
 """How many events of its user precede a benchmark sample."""
+TOO_FEW = "too few to split into training, validation and test."
 
 
 def shuffled(seed: int, *keys: str) -> str:
@@ -51,9 +52,9 @@ def benchmark(db: Database, source: str, timed: bool, seed: int) -> str:
     before = [count * 8 // 10, count * 9 // 10]
     if not 0 < before[0] < before[1]:
         raise InputError(
-            f"{source} gives {counted(count, 'sample')}, too few to split into training, validation and test. "
-            f"The benchmark protocol needs {EARLIER_EVENTS} earlier events of a sample's user: use a longer "
-            "log, or --set data.protocol=production."
+            f"{source} gives {counted(count, 'sample')}, {TOO_FEW} The benchmark protocol needs "
+            f"{EARLIER_EVENTS} earlier events of a sample's user: use a longer log, "
+            "or --set data.protocol=production."
         )
     cuts = [one(db, f"{samples} ORDER BY position LIMIT 1 OFFSET {offset}")[0] for offset in before]
     split = f"CASE WHEN is_sample THEN {split_at(*cuts)} ELSE {Split.HISTORY:d} END"
@@ -73,9 +74,8 @@ def production(db: Database, source: str, timed: bool, seed: int) -> str:
     moments, last, count = one(db, "SELECT count(*), max(start), (SELECT count(*) FROM sorted) FROM moments")
     if moments < 3:
         raise InputError(
-            f"{source} has {counted(moments, 'distinct time' if timed else 'separate event')}, too few to split "
-            "into training, validation and test. Use a longer log"
-            + (", or ignore its times with --columns timestamp=." if timed else ".")
+            f"{source} has {counted(moments, 'distinct time' if timed else 'separate event')}, {TOO_FEW} "
+            "Use a longer log" + (", or ignore its times with --columns timestamp=." if timed else ".")
         )
     validation = nearest_start(db, count * 8 // 10, 1, last - 1)
     test = nearest_start(db, count * 9 // 10, validation + 1, last)
@@ -85,8 +85,8 @@ def production(db: Database, source: str, timed: bool, seed: int) -> str:
 
 
 def nearest_start(db: Database, target: int, low: int, high: int) -> int:
-    query = f"SELECT start FROM moments WHERE start BETWEEN {low} AND {high} ORDER BY abs(start - {target}), start"
-    return int(one(db, f"{query} LIMIT 1")[0])
+    allowed = f"SELECT start FROM moments WHERE start BETWEEN {low} AND {high}"
+    return int(one(db, f"{allowed} ORDER BY abs(start - {target}), start LIMIT 1")[0])
 
 
 def with_negatives(db: Database, placed: str, negatives: int, seed: int) -> str:
@@ -94,13 +94,15 @@ def with_negatives(db: Database, placed: str, negatives: int, seed: int) -> str:
     # The n-th item that a user lacks is n plus the number of their own items that precede it.
     db.execute(f"""
         CREATE TABLE owned AS
-        SELECT user, row_number() OVER (PARTITION BY user ORDER BY item) AS rank, item + 1 - rank AS lacked_before
+        SELECT user, row_number() OVER (PARTITION BY user ORDER BY item) AS rank,
+            item + 1 - rank AS lacked_before
         FROM (SELECT DISTINCT user, item FROM sorted);
         CREATE TABLE positives AS
         SELECT *, CASE WHEN lacked > 0 AND split != {Split.HISTORY:d} THEN {negatives} ELSE 0 END AS draws,
             (position + sum(draws) OVER (ORDER BY position) - draws)::INT AS place
         FROM ({placed}) JOIN (
-            SELECT user, (SELECT count(*) FROM items) - count(*) AS lacked FROM owned GROUP BY user) USING (user)
+            SELECT user, (SELECT count(*) FROM items) - count(*) AS lacked FROM owned GROUP BY user
+        ) USING (user)
     """)
     return f"""
         WITH slots AS (

@@ -58,14 +58,17 @@ class Reader:
             for shown, path in paths.items():
                 reason = reason.replace(str(path), shown)
             raise InputError(
-                f"{source} cannot be read ({reason}). Mend it, or save it as UTF-8 CSV, Parquet or JSON Lines."
+                f"{source} cannot be read ({reason}). "
+                "Mend it, or save it as UTF-8 CSV, Parquet or JSON Lines."
             ) from error
         return described(self.db, name, source, headers)
 
     def text_parts(self, paths: dict[str, Path], dialect: Dialect) -> tuple[list[str], str]:
         # Writers leave empty parts behind where a partition has no rows.
         paths = {shown: path for shown, path in paths.items() if path.stat().st_size} or paths
-        found = {shown: delimited(self.db, path, shown, dialect) for shown, path in paths.items()}
+        found = {
+            shown: delimited(self.db, path, shown, dialect, self.scratch) for shown, path in paths.items()
+        }
         first, (headers, _) = next(iter(found.items()))
         wanted = [plain(header) for header in headers]
         queries = []
@@ -107,6 +110,5 @@ def adopt(db: Database, table: pa.Table, source: str) -> Table:
     rows = table.num_rows
     cells = {f"c{index}": column for index, column in enumerate(table.columns)}
     lead = {"row": pa.arange(1, rows + 1), "ragged": pa.repeat(False, rows)}
-    relation = db.from_arrow(pa.table(lead | cells))
-    relation.query("adopted", "SELECT 1")
-    return Table(db, "adopted", source, table.column_names, [str(stored) for stored in relation.types[2:]])
+    db.register("adopted", pa.table(lead | cells))
+    return described(db, "adopted", source, table.column_names)

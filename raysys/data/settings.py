@@ -41,6 +41,8 @@ class DataSettings(Section):
     """The kind of each feature column that should not be inferred."""
     date_order: Literal["auto", "day-first", "month-first"] = "auto"
     """How to read 01/02/2024. `auto` needs a day above 12 somewhere in the column."""
+    time_unit: Literal["auto", "epoch", "days"] = "auto"
+    """What numeric times count: seconds or finer since 1970, or a spreadsheet's days since 1900."""
     decimal: Literal["auto", "point", "comma"] = "auto"
     """The decimal mark. `auto` refuses a column that leaves the meaning of 1,234 open."""
     separator: str | None = Field(default=None, min_length=1, max_length=4)

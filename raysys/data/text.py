@@ -1,6 +1,7 @@
 """Text files: their encoding, their dialect and where their header is."""
 
-import io
+import math
+import re
 import shutil
 from dataclasses import dataclass
 from itertools import islice
@@ -16,7 +17,10 @@ from raysys.errors import InputError
 # Left to choose among all code pages, the detector takes MovieLens's Latin-1 for Central European.
 ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
 BLOCK_BYTES = 1 << 18
-HEAD_LINES = 200
+SNIFFED_LINES = 2000
+HEAD_ROWS = 200
+TABLE_LINE = re.compile(r"(?!# ).*([,;|\t]|::)")
+BACKSLASH = "\\"
 
 
 @dataclass(frozen=True)
@@ -43,8 +47,9 @@ def telling_bytes(path: Path) -> bytes:
 
 def as_utf8(path: Path, source: str, encoding: str | None, scratch: Path, findings: Findings) -> Path:
     if encoding is None:
-        match = from_bytes(telling_bytes(path), cp_isolation=ENCODINGS, threshold=1).best()
-        encoding = match.encoding if match else "utf_8"
+        matches = from_bytes(telling_bytes(path), cp_isolation=ENCODINGS, threshold=math.inf)
+        # By its own ranking, the detector can prefer a misreading to valid UTF-8.
+        encoding = min((match.encoding for match in matches), key=ENCODINGS.index, default="utf_8")
         if encoding == "utf_8":
             return path
         if not encoding.startswith("utf"):
@@ -53,43 +58,58 @@ def as_utf8(path: Path, source: str, encoding: str | None, scratch: Path, findin
             )
     target = unused_path(scratch)
     try:
-        with path.open(encoding=encoding, newline="") as old, target.open("wb") as raw:
-            with io.TextIOWrapper(raw, "utf-8", newline="") as new:
-                shutil.copyfileobj(old, new)
+        with (
+            path.open(encoding=encoding, newline="") as old,
+            target.open("w", encoding="utf-8", newline="") as new,
+        ):
+            shutil.copyfileobj(old, new)
     except (UnicodeError, LookupError) as error:
         raise InputError(
-            f"{source} cannot be read as {encoding}: {error}. Name its encoding with --set data.encoding=NAME."
+            f"{source} cannot be read as {encoding}: {error}. "
+            "Name the right one with --set data.encoding=NAME."
         ) from error
     return target
 
 
-def delimited(db: Database, path: Path, source: str, dialect: Dialect) -> tuple[list[str], str]:
+def sniff(db: Database, lines: list[str], scratch: Path) -> tuple[str, str]:
+    """The separator and the escape character of some lines."""
+    # The sniffer tries only separators of one character.
+    if all("::" in line for line in lines if line.strip()):
+        return "::", ""
+    sample = unused_path(scratch)
+    sample.write_text("".join(lines), encoding="utf-8")
+    separator, escape = one(
+        db,
+        f"""SELECT Delimiter, Escape FROM sniff_csv({literal(str(sample))}, header = false, skip = 0,
+            comment = '', quote = '"', ignore_errors = true, all_varchar = true)""",
+    )
+    return separator, escape
+
+
+def delimited(
+    db: Database, path: Path, source: str, dialect: Dialect, scratch: Path
+) -> tuple[list[str], str]:
     """The headers of a UTF-8 file, and a query for `ragged` and the cells of the rows below them."""
     with path.open(encoding="utf-8-sig", errors="replace") as file:
-        lines = list(islice(filter(str.strip, file), HEAD_LINES))
-    if not lines:
-        raise InputError(f"{source} is empty. It needs a header and rows.")
-    # The sniffer tries only separators of one character.
-    separator = dialect.separator or ("::" if all("::" in line for line in lines) else None)
+        lines = list(islice(file, SNIFFED_LINES))
+    # The sniffer trusts the first line, so titles and comments are kept from it.
+    lines = lines[next((at for at, line in enumerate(lines) if TABLE_LINE.match(line)), 0) :]
+    separator, escape = (
+        (dialect.separator, dialect.escape) if dialect.separator else sniff(db, lines, scratch)
+    )
     quote = "" if separator == "::" else dialect.quote
-    lenient = (
-        f"{literal(str(path))}, header = false, skip = 0, comment = '', quote = {literal(quote)}, "
-        "null_padding = true, strict_mode = false, parallel = false"
-    )
-    given = f", delim = {literal(separator)}" if separator else ""
-    separator, escape, width = one(
-        db, f"SELECT Delimiter, Escape, len(Columns) FROM sniff_csv({lenient}, all_varchar = true{given})"
-    )
-    escape = dialect.escape or (escape if escape == "\\" else quote)
+    width = max([len(dialect.names), *(line.count(separator) + 1 for line in lines[:20])])
     # One spare column catches the rows that have too many cells.
-    cells = [f"c{index}" for index in range(max(width, len(dialect.names)) + 1)]
+    cells = [f"c{index}" for index in range(width + 1)]
     rows = f"""
         FROM read_csv(
-            {lenient}, auto_detect = false, delim = {literal(separator)}, escape = {literal(escape)},
+            {literal(str(path))}, auto_detect = false, header = false, delim = {literal(separator)},
+            quote = {literal(quote)}, escape = {literal(escape if escape == BACKSLASH else quote)},
+            null_padding = true, strict_mode = false, parallel = false,
             columns = {{{", ".join(f"{cell}: 'VARCHAR'" for cell in cells)}}}
         ) WHERE {filled(cells)}
     """
-    head = db.execute(f"{rows} LIMIT {HEAD_LINES}").fetchall()
+    head = db.execute(f"{rows} LIMIT {HEAD_ROWS}").fetchall()
     headers, skipped = find_header(head, source, dialect)
     kept, spare = cells[: len(headers)], cells[len(headers) :]
     return headers, f"SELECT {filled(spare)} AS ragged, {', '.join(kept)} {rows} OFFSET {skipped}"

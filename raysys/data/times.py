@@ -5,7 +5,8 @@ from raysys.data.database import Table, literal, one
 from raysys.errors import InputError
 
 LOCAL_DATE = r"^([0-9]{1,2})[./-] ?([0-9]{1,2})[./-] ?([0-9]{4}|[0-9]{2}\b),?"
-CLOCKS = ["", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %H:%M:%S%z", " %I:%M %p", " %I:%M:%S %p"]
+SPREADSHEET_1970, SPREADSHEET_1990, SPREADSHEET_2050 = 25_569, 32_874, 54_789
+CLOCKS = ["", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"]
 SPELLED_DATES = ["%Y-%m-%d", "%Y.%m.%d", "%Y/%m/%d"] + [
     date.replace("%b", month)
     for date in ["%d-%b-%y", "%d-%b-%Y", "%d %b %Y", "%b %d, %Y", "%b %d %Y", "%a, %d %b %Y"]
@@ -13,33 +14,50 @@ SPELLED_DATES = ["%Y-%m-%d", "%Y.%m.%d", "%Y/%m/%d"] + [
 ]
 
 
-def microseconds(table: Table, header: str, order: str = "auto", remedy: str = "") -> str:
+def microseconds(
+    table: Table, header: str, order: str = "auto", unit: str = "epoch", remedy: str = ""
+) -> str:
     cell, stored = table.cell(header), table.type(header)
     if stored.startswith(("TIMESTAMP", "DATE")):
-        return f"epoch_us({cell})"
+        return in_range(f"epoch_us({cell})")
     value, number = cells.text(table, header), f"try_cast({cell}::VARCHAR AS DOUBLE)"
+    words = f"count(v), count(v) FILTER ({iso('v')} IS NULL)"
     if cells.is_numeric(stored):
-        number = f"{cell}::DOUBLE"
+        number, words = f"{cell}::DOUBLE", "0, 0"
     low, high, worded, unusual = one(
         table.db,
-        f"""SELECT min(n), max(n) FILTER (isfinite(n)), count(v), count(v) FILTER ({iso("v")} IS NULL)
+        f"""SELECT min(n), max(n) FILTER (isfinite(n)), {words}
         FROM (SELECT {number} AS n, CASE WHEN n IS NULL THEN {value} END AS v FROM {table.name})""",
     )
     readings = []
     if high is not None:
+        if unit == "auto" and SPREADSHEET_1990 <= low <= high < SPREADSHEET_2050:
+            raise InputError(
+                f"{table.source}, column {header}: times such as {low:g} may be a spreadsheet's days "
+                "or seconds. Decide with --set data.time_unit=days or --set data.time_unit=epoch."
+            )
         for scale, form in [(1, "%Y%m%d"), (10**6, "%Y%m%d%H%M%S")]:
             if 1900_01_01 * scale <= low and high < 2100_01_01 * scale:
                 readings.append(f"epoch_us(try_strptime({cells.name(table, header)}, '{form}'))")
-        readings = readings or [epoch(cell, number)]
+        readings = readings or [numbered(cell, number, unit)]
     if worded:
         readings.append(iso(value))
     if unusual:
-        readings += written(table, header, order, remedy)
-    return f"coalesce({', '.join(readings)})" if readings else "NULL::BIGINT"
+        comma = f"try_cast(replace({value}, ',', '.') AS DOUBLE)"
+        readings += [*written(table, header, order, remedy), numbered(comma, comma, unit)]
+    return in_range(f"coalesce({', '.join(readings)})") if readings else "NULL::BIGINT"
 
 
-def epoch(cell: str, number: str) -> str:
+def in_range(time: str) -> str:
+    """Null for a time outside the years 1 to 9999, which no date can show."""
+    low, high = -62_135_596_800 * 10**6, 253_402_300_800 * 10**6
+    return f"list_filter([{time}], lambda t: t >= {low} AND t < {high})[1]"
+
+
+def numbered(cell: str, number: str, unit: str) -> str:
     """Seconds, milliseconds, microseconds or nanoseconds: from 1973 to 5138 their sizes do not overlap."""
+    if unit == "days":
+        return f"try_cast(({number} - {SPREADSHEET_1970}) * 86400 AS BIGINT) * 1000000"
     return f"""CASE WHEN abs({number}) < 1e11 THEN ({number} * 1e6)::BIGINT
         WHEN abs({number}) < 1e14 THEN ({number} * 1e3)::BIGINT
         WHEN abs({number}) < 1e17 THEN try_cast({cell} AS BIGINT)
@@ -61,13 +79,13 @@ def written(table: Table, header: str, order: str, remedy: str) -> list[str]:
         order = date_order(table, header, remedy)
     day = "%d/%m" if order == "day-first" else "%m/%d"
     slashed = f"regexp_replace({value}, '{LOCAL_DATE}', '\\1/\\2/\\3')"
-    forms = [date + clock for date in [f"{day}/%y", f"{day}/%Y", *SPELLED_DATES] for clock in CLOCKS]
-    comma = f"try_cast(replace({value}, ',', '.') AS DOUBLE)"
-    return [
-        iso(value),
-        f"epoch_us(try_strptime({slashed}, [{', '.join(map(literal, forms))}]))",
-        epoch(comma, comma),
-    ]
+    dates = [f"{day}/%y", f"{day}/%Y", *SPELLED_DATES]
+    readings = [iso(value)]
+    # In one list with a zoned format, the others would roll 30 February over into March.
+    for clocks in [CLOCKS, [" %H:%M:%S%z"]]:
+        forms = ", ".join(literal(date + clock) for date in dates for clock in clocks)
+        readings.append(f"epoch_us(try_strptime({slashed}, [{forms}]))")
+    return readings
 
 
 def date_order(table: Table, header: str, remedy: str) -> str:
