@@ -28,7 +28,10 @@ def read_table(path: str) -> pa.Table:
     """A file with its own headers and rows. The cells of a text file are strings, null where empty."""
     files = parts(path)
     with TemporaryDirectory(prefix="raysys-") as scratch, connect(temp_directory=f"{scratch}/spill") as db:
-        table = Reader(db, Path(scratch), Findings()).load("cells", files, path, Dialect())
+        findings = Findings()
+        table = Reader(db, Path(scratch), findings).load("cells", files, path, Dialect())
+        if findings.problems:
+            raise InputError(findings.notes[-1])
         count, row, _ = table.first("ragged", "1")
         if count:
             raise InputError(

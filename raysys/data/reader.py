@@ -10,7 +10,7 @@ import pyarrow as pa
 from raysys.data.database import Database, Findings, Table, identifier, literal
 from raysys.data.roles import plain
 from raysys.data.sources import File
-from raysys.data.text import Dialect, as_utf8, delimited
+from raysys.data.text import Dialect, as_utf8, count_open_quotes, delimited
 from raysys.errors import InputError
 
 type Format = Literal["parquet", "json", "text"]
@@ -61,7 +61,10 @@ class Reader:
                 f"{source} cannot be read ({reason}). "
                 "Mend it, or save it as UTF-8 CSV, Parquet or JSON Lines."
             ) from error
-        return described(self.db, name, source, headers)
+        table = described(self.db, name, source, headers)
+        if kind == "text":
+            count_open_quotes(table, self.findings)
+        return table
 
     def text_parts(self, paths: dict[str, Path], dialect: Dialect) -> tuple[list[str], str]:
         # Writers leave empty parts behind where a partition has no rows.

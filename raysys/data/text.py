@@ -10,7 +10,7 @@ from statistics import mode
 
 from charset_normalizer import from_bytes
 
-from raysys.data.database import Database, Findings, literal, one
+from raysys.data.database import Database, Findings, Table, literal, one
 from raysys.data.sources import unused_path
 from raysys.errors import InputError
 
@@ -20,7 +20,6 @@ BLOCK_BYTES = 1 << 18
 SNIFFED_LINES = 2000
 HEAD_ROWS = 200
 TABLE_LINE = re.compile(r"(?!# ).*([,;|\t]|::)")
-BACKSLASH = "\\"
 
 
 @dataclass(frozen=True)
@@ -71,19 +70,21 @@ def as_utf8(path: Path, source: str, encoding: str | None, scratch: Path, findin
     return target
 
 
-def sniff(db: Database, lines: list[str], scratch: Path) -> tuple[str, str]:
-    """The separator and the escape character of some lines."""
+def sniff(db: Database, lines: list[str], scratch: Path) -> Dialect:
+    text = "".join(lines)
     # The sniffer tries only separators of one character.
     if all("::" in line for line in lines if line.strip()):
-        return "::", ""
+        return Dialect(separator="::", quote="")
     sample = unused_path(scratch)
-    sample.write_text("".join(lines), encoding="utf-8")
-    separator, escape = one(
+    sample.write_text(text, encoding="utf-8")
+    separator, quote, escape = one(
         db,
-        f"""SELECT Delimiter, Escape FROM sniff_csv({literal(str(sample))}, header = false, skip = 0,
-            comment = '', quote = '"', ignore_errors = true, all_varchar = true)""",
+        f"""SELECT Delimiter, Quote, Escape FROM sniff_csv({literal(str(sample))}, header = false, skip = 0,
+            comment = '', ignore_errors = true, all_varchar = true)""",
     )
-    return separator, escape
+    # Lines without any quote do not show that the rest has none.
+    quoted = quote == '"' or '"' not in text or lines[0].startswith('"')
+    return Dialect(separator=separator, quote='"' if quoted else "", escape=escape)
 
 
 def delimited(
@@ -94,17 +95,16 @@ def delimited(
         lines = list(islice(file, SNIFFED_LINES))
     # The sniffer trusts the first line, so titles and comments are kept from it.
     lines = lines[next((at for at, line in enumerate(lines) if TABLE_LINE.match(line)), 0) :]
-    separator, escape = (
-        (dialect.separator, dialect.escape) if dialect.separator else sniff(db, lines, scratch)
-    )
-    quote = "" if separator == "::" else dialect.quote
+    known = dialect if dialect.separator else sniff(db, lines, scratch)
+    separator, quote = known.separator or ",", known.quote
+    escape = "\\" if known.escape == "\\" else quote
     width = max([len(dialect.names), *(line.count(separator) + 1 for line in lines[:20])])
     # One spare column catches the rows that have too many cells.
     cells = [f"c{index}" for index in range(width + 1)]
     rows = f"""
         FROM read_csv(
             {literal(str(path))}, auto_detect = false, header = false, delim = {literal(separator)},
-            quote = {literal(quote)}, escape = {literal(escape if escape == BACKSLASH else quote)},
+            quote = {literal(quote)}, escape = {literal(escape)},
             null_padding = true, strict_mode = false, parallel = false,
             columns = {{{", ".join(f"{cell}: 'VARCHAR'" for cell in cells)}}}
         ) WHERE {filled(cells)}
@@ -135,3 +135,20 @@ def find_header(head: list[tuple[str | None, ...]], source: str, dialect: Dialec
         return list(dialect.names), int(repeated)
     at = next(at for at, width in enumerate(widths) if width >= usual)
     return [cell or "" for cell in head[at][: widths[at]]], at + 1
+
+
+def count_open_quotes(table: Table, findings: Findings) -> None:
+    """A quote that is never closed takes the next rows into its cell, where they still look like rows."""
+    marks = min(max(len(table.headers) - 1, 1), 100)
+    line = "|".join(f"(\\n([^\\n{mark}]*[{mark}]){{{marks}}}[^\\n{mark}]*){{2}}" for mark in ",;|\t")
+    swallowed = " OR ".join(
+        f"CASE WHEN chr(10) IN c{index} THEN regexp_matches(c{index}, {literal(line)}) END"
+        for index in range(len(table.headers))
+    )
+    count, row, _ = table.first(swallowed, "1")
+    findings.count(
+        "open_quotes",
+        count,
+        f"{table.source}: a quote in row {row} seems never to close, which hides the rows after it; "
+        "close or remove it.",
+    )

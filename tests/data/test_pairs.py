@@ -143,3 +143,13 @@ def test_bad_outputs(tmp_path, name, message):
     (tmp_path / "file").touch()
     with pytest.raises(InputError, match=message):
         check_output(tmp_path / name)
+
+
+def test_a_quote_that_never_closes_is_refused(write):
+    with pytest.raises(InputError, match="quote in row 3001 seems never to close"):
+        read_table(write("user,item\n" + "a,1\n" * 3000 + 'b,"2\nc,3\nd,4\n'))
+
+
+def test_quotes_are_text_in_a_file_that_does_not_quote(write):
+    table = read_table(write('id\ttitle\n1\t"Heat" (1995)\n2\t5" disk\n'))
+    assert table["title"].to_pylist() == ['"Heat" (1995)', '5" disk']
