@@ -1,0 +1,37 @@
+"""The `raysys` command. Each command imports what it needs, so that `--help` is quick."""
+
+import signal
+import sys
+
+from typer import Typer
+
+from raysys.cli import scoring, training
+from raysys.cli.output import plain
+from raysys.errors import InputError
+
+app = Typer(
+    help="Predict clicks with a graph attention network injected into a language model.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for command in (
+    training.demo,
+    training.inspect,
+    training.train,
+    scoring.predict,
+    scoring.recommend,
+    scoring.explain,
+):
+    app.command()(command)
+
+
+def main() -> None:
+    """Exit with status 2 and one message where the user's input is wrong."""
+    # As after Ctrl-C, drafts are removed and a private Ray is stopped.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app(prog_name="raysys")
+    except InputError as error:
+        print(f"Error: {plain(str(error))}", file=sys.stderr)
+        sys.exit(2)

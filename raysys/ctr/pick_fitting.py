@@ -1,0 +1,66 @@
+"""Fitting the pick model: factors on the training period, weights on validation data."""
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.sparse import csr_array
+from scipy.special import log_softmax
+from sklearn.utils.extmath import randomized_svd
+
+from raysys.arrays import Array
+from raysys.ctr.picks import CANDIDATES, SIGNALS, Picker, PickModel, picked, with_like
+from raysys.expert.base import Expert
+from raysys.expert.model import consult
+from raysys.features.scan import Queries
+from raysys.features.store import FeatureStore
+from raysys.knowledge.reduction import unit
+
+FACTORS = 64
+LESSONS = 300
+# Where validation data is scarce, the weights stay near these.
+PRIOR_WEIGHTS = np.array([3.0, 3.0, 1.0, 0.3, 0.3, 1.0])
+
+
+def fit_picks(store: FeatureStore, expert: Expert, moments: Queries, validation_end: int) -> PickModel:
+    """`moments` are validation samples. After each, the user's next liked items should come first."""
+    model = PickModel(*_collaborative(store), PRIOR_WEIGHTS)
+    picker, histories, lessons = Picker(store, model), store.histories, []
+    for user, _, time, horizon in zip(*(column[:LESSONS] for column in moments), strict=True):
+        later = slice(store.seen_by(user, horizon).stop, store.seen_by(user, validation_end).stop)
+        liked = histories.item[later][histories.label[later] == 1][:10]
+        items, signals = picker.candidates(user, horizon, CANDIDATES)
+        if (hits := np.isin(items, liked)).any():
+            queries = Queries(
+                np.full(len(items), user), items, *(np.full(len(items), v) for v in (time, horizon))
+            )
+            samples = store.describe(queries, np.tile(store.constants.context.unknown, (len(items), 1)))
+            lessons.append((with_like(signals, consult(expert, store, samples).logit), hits / hits.sum()))
+
+    def cost(weights: Array) -> tuple[float, Array]:
+        slope = (weights - PRIOR_WEIGHTS) / PRIOR_WEIGHTS**2
+        total = slope @ (weights - PRIOR_WEIGHTS) / 2
+        for signals, target in lessons:
+            log_chance = log_softmax(signals @ weights)
+            total -= target @ log_chance
+            slope += (np.exp(log_chance) - target) @ signals
+        return total, slope
+
+    return model._replace(
+        weights=minimize(cost, PRIOR_WEIGHTS, jac=True, bounds=[(0, None)] * len(SIGNALS)).x
+    )
+
+
+def _collaborative(store: FeatureStore) -> tuple[Array, Array]:
+    """A truncated SVD of who picked what, with busy users and popular items damped."""
+    histories, end, items = store.histories, store.constants.train_end, len(store.items.id)
+    kept = picked(store, slice(None)) & (histories.position < end)
+    user = np.repeat(np.arange(len(histories.start) - 1, dtype=np.int32), np.diff(histories.start))[kept]
+    item = histories.item[kept]
+    counts = np.bincount(item, minlength=items)
+    recent = np.bincount(item[histories.position[kept] >= 0.9 * end], minlength=items)
+    damping = (np.bincount(user)[user] ** -0.5 * counts[item] ** -0.25).astype(np.float32)
+    matrix = csr_array((damping, (user, item)), shape=(len(histories.start) - 1, items))
+    _, _, axes = randomized_svd(
+        matrix, min(FACTORS, max(1, min(matrix.shape) // 4)), n_iter=4, random_state=0
+    )
+    factors = unit(axes.T) * (counts > 0)[:, None]
+    return factors.astype(np.float32), np.log1p(np.column_stack([counts, recent])).astype(np.float32)

@@ -1,0 +1,42 @@
+"""A trained language model, ready to score samples. Its weights load when first needed."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from raysys.arrays import Array
+from raysys.ctr.folder import LLM, LlmCard
+from raysys.expert.model import Advice
+from raysys.features.samples import Samples
+from raysys.features.store import FeatureStore
+
+if TYPE_CHECKING:
+    from raysys.ctr.injection import InjectedLlm, Reading
+    from raysys.ctr.prompt import Prompter
+
+
+class LlmScorer:
+    def __init__(self, folder: Path, card: LlmCard, token_width: int) -> None:
+        self.folder, self.card, self.token_width = folder, card, token_width
+        self._prompter: Prompter | None = None
+
+    @cached_property
+    def model(self) -> InjectedLlm:
+        from raysys.ctr.injection import InjectedLlm  # Transformers takes seconds to import.
+
+        source = self.card.source.within(self.folder)
+        return InjectedLlm.load(self.folder / LLM, source, self.card.settings, self.token_width)
+
+    def prompter(self, store: FeatureStore) -> Prompter:
+        prompter = self._prompter
+        if prompter is None or prompter.store is not store:
+            prompter = self._prompter = self.model.prompter(store, self.card.settings)
+        return prompter
+
+    def read(self, store: FeatureStore, samples: Samples, tokens: Array) -> Reading:
+        return self.model.read(self.prompter(store), samples, tokens)
+
+    def logits(self, store: FeatureStore, samples: Samples, advice: Advice) -> Array:
+        if self.card.weight == 0 or not len(samples):
+            return advice.logit  # The correction would be multiplied by zero.
+        return self.read(store, samples, advice.token).logit(advice.logit, self.card.weight)

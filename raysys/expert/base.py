@@ -1,0 +1,68 @@
+"""What the expert networks share."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from raysys.features.subgraphs import Subgraphs
+from raysys.features.vocabulary import Vocabulary
+
+EMBEDDING_SCALE = 0.02
+
+
+class Opinion(NamedTuple):
+    logit_B: Tensor
+    token_BD: Tensor
+    """What the language model is handed."""
+    attention_BS: Tensor
+    """The weight of each neighbour slot, averaged over heads."""
+
+
+class Expert(nn.Module):
+    token_width: int
+
+    def forward(self, graphs: Subgraphs) -> Opinion:
+        raise NotImplementedError
+
+    def adapt(self, statistics_BF: Tensor) -> None:
+        """Fit the input scaling, if the network has any, to the training samples."""
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+
+def embedding(rows: int, width: int) -> nn.Embedding:
+    table = nn.Embedding(rows, width)
+    nn.init.normal_(table.weight, std=EMBEDDING_SCALE)
+    return table
+
+
+def lookup(table_ND: Tensor, rows: Tensor) -> Tensor:
+    """`table_ND[rows]`. Its gradient is summed in a fixed order on the CPU, and sooner than an embedding's."""
+    return table_ND.index_select(0, rows.flatten()).view(*rows.shape, table_ND.shape[1])
+
+
+class Fields(nn.Module):
+    """Each field's embedding, side by side. A field with several values takes their mean."""
+
+    slots_FT: Tensor
+    unknown_T: Tensor
+
+    def __init__(self, vocabulary: Vocabulary, width: int) -> None:
+        super().__init__()
+        self.table = embedding(vocabulary.size, width)
+        self.width = width * len(vocabulary.fields)
+        slots_FT = torch.arange(len(vocabulary.fields))[:, None] == torch.tensor(vocabulary.field_of_slot)
+        self.register_buffer("slots_FT", slots_FT.float(), persistent=False)
+        self.register_buffer("unknown_T", torch.tensor(vocabulary.unknown), persistent=False)
+
+    def forward(self, tokens_BT: Tensor, forget: float = 0.0) -> Tensor:
+        """In training, a share `forget` of the rows become unknown, which teaches what to do with new ones."""
+        if self.training and forget:
+            lost_B1 = torch.rand(len(tokens_BT), 1, device=tokens_BT.device) < forget
+            tokens_BT = torch.where(lost_B1, self.unknown_T, tokens_BT)
+        share_BFT = self.slots_FT * (tokens_BT > 0)[:, None]
+        share_BFT = share_BFT / share_BFT.sum(-1, keepdim=True).clamp(min=1)
+        return (share_BFT @ lookup(self.table.weight, tokens_BT)).flatten(1)

@@ -1,0 +1,99 @@
+"""The default expert: the paper's graph with retrieved items, numbers on the edges and running statistics.
+
+Shapes: B samples, S neighbour slots, N distinct items, H heads over all relations, D and E widths, F numbers.
+"""
+
+import torch
+from torch import Tensor, nn
+
+from raysys.expert.base import Expert, Fields, Opinion, embedding, lookup
+from raysys.expert.settings import ExpertSettings
+from raysys.features.store import Constants
+from raysys.features.subgraphs import EDGE_NUMBERS, Subgraphs
+
+HEADS = 2
+HIDDEN = 128
+TOKEN = 64
+FORGET_ID = 0.2
+FORGET_FIELDS = 0.1
+
+
+class ExtendedExpert(Expert):
+    centre_F: Tensor
+    scale_F: Tensor
+    reach_HS: Tensor
+
+    def __init__(self, constants: Constants, settings: ExpertSettings) -> None:
+        super().__init__()
+        width = settings.width
+        self.item_id = embedding(constants.item_ids, width)
+        self.item_fields = Fields(constants.items, width // 2 or 1)
+        self.user_fields = Fields(constants.users, width // 4 or 1)
+        self.context_fields = Fields(constants.context, width // 4 or 1)
+        self.item_content = nn.Linear(self.item_fields.width + constants.text_width, width)
+        self.edge = nn.Linear(EDGE_NUMBERS + 1, width)
+        self.edge_match = nn.Linear(width, width, bias=False)
+
+        sizes = [size for size in (constants.recent, constants.retrieved, constants.liked) if size]
+        relation_S = torch.repeat_interleave(torch.tensor(sizes))
+        relation_H = torch.arange(len(sizes)).repeat_interleave(HEADS)
+        self.register_buffer("reach_HS", relation_H[:, None] == relation_S, persistent=False)
+        heads = len(relation_H)
+        self.attend = nn.Linear(width, heads, bias=False)
+
+        self.register_buffer("centre_F", torch.zeros(constants.statistics))
+        self.register_buffer("scale_F", torch.ones(constants.statistics))
+        inputs = constants.statistics + self.user_fields.width + self.context_fields.width
+        self.head = nn.Sequential(
+            nn.Linear(inputs + heads * (width + 1) + 2 * width, HIDDEN),
+            nn.SiLU(),
+            nn.Dropout(settings.dropout),
+            nn.Linear(HIDDEN, TOKEN),
+            nn.SiLU(),
+        )
+        self.output = nn.Linear(TOKEN, 1)
+        self.shortcut = nn.Linear(constants.statistics, 1, bias=False)
+        nn.init.zeros_(self.shortcut.weight)
+        self.token_width = TOKEN + 1
+
+    def adapt(self, statistics_BF: Tensor) -> None:
+        self.centre_F.copy_(statistics_BF.mean(0))
+        # A statistic that hardly varies in training must not dominate when it does later.
+        self.scale_F.copy_(statistics_BF.std(0, correction=0).clamp(min=0.05))
+
+    def forward(self, graphs: Subgraphs) -> Opinion:
+        items_ND = self._items(graphs)
+        target_BD, others_BSD = lookup(items_ND, graphs.target_B), lookup(items_ND, graphs.neighbours_BS)
+        match_BSD = others_BSD * target_BD[:, None]
+        numbers_BSF = torch.cat([graphs.edges_BSF, match_BSD.sum(-1, keepdim=True)], -1)
+        edges_BSD = torch.relu_(self.edge(numbers_BSF).add_(self.edge_match(match_BSD)))
+
+        visible_BHS = self.reach_HS & graphs.present_BS[:, None]
+        weight_BHS = self.attend(edges_BSD).mT.masked_fill(~visible_BHS, -1e4).softmax(-1) * visible_BHS
+        surprise_B1S = graphs.edges_BSF[:, None, :, 0]
+        # The target against the neighbours that the user liked more or less than expected.
+        taste_BD = (surprise_B1S @ match_BSD)[:, 0] / 4
+
+        statistics_BF = ((graphs.statistics_BF - self.centre_F) / self.scale_F).clamp(-6, 6)
+        parts = [
+            statistics_BF,
+            self.user_fields(graphs.user_tokens_BT, FORGET_FIELDS),
+            self.context_fields(graphs.context_BT, FORGET_FIELDS),
+            (weight_BHS @ edges_BSD).flatten(1),
+            (weight_BHS * surprise_B1S).sum(-1),
+            target_BD,
+            taste_BD,
+        ]
+        hidden_BE = self.head(torch.cat(parts, -1))
+        logit_B = (self.output(hidden_BE) + self.shortcut(statistics_BF))[:, 0] + taste_BD.sum(-1)
+        return Opinion(logit_B, torch.cat([hidden_BE, logit_B[:, None]], -1), weight_BHS.mean(1))
+
+    def _items(self, graphs: Subgraphs) -> Tensor:
+        ids_N = graphs.item_id_N
+        if self.training:
+            ids_N = ids_N * (torch.rand(len(ids_N), device=ids_N.device) >= FORGET_ID)
+        content_NF = torch.cat(
+            [self.item_fields(graphs.item_tokens_NT, FORGET_FIELDS), graphs.item_text_NF], -1
+        )
+        items_ND: Tensor = lookup(self.item_id.weight, ids_N) + self.item_content(content_NF)
+        return items_ND

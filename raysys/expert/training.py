@@ -1,0 +1,69 @@
+"""Training an expert on samples."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from scipy.special import expit
+from torch import Tensor
+
+from raysys.arrays import Array
+from raysys.expert.base import Expert
+from raysys.expert.model import build_expert, consult
+from raysys.expert.settings import ExpertSettings
+from raysys.features.samples import Samples
+from raysys.features.store import FeatureStore
+from raysys.features.subgraphs import subgraphs
+from raysys.metrics.scores import measure_all
+from raysys.training.hardware import best_device
+from raysys.training.loop import Outcome, fit
+from raysys.training.monitor import Monitor
+from raysys.training.team import Team
+
+# A small log gets smaller batches, so that an epoch still has this many steps.
+MIN_STEPS = 40
+
+
+@dataclass
+class ExpertTask:
+    model: Expert
+    store: FeatureStore
+    train: Samples
+    validation: Samples
+    name: str = "expert"
+
+    @property
+    def unit_sizes(self) -> Array:
+        return np.ones(len(self.train), np.int64)
+
+    def losses(self, units: Array) -> Iterator[Tensor]:
+        samples, device = self.train[units], self.model.device
+        logit_B = self.model(subgraphs(self.store, samples).to(device)).logit_B
+        label_B = torch.tensor(samples.label, dtype=torch.float32, device=device)
+        yield F.binary_cross_entropy_with_logits(logit_B, label_B, reduction="sum")  # Eq. 19
+
+    def validate(self, team: Team) -> dict[str, float]:
+        def score(rows: Array) -> Array:
+            return consult(self.model, self.store, self.validation[rows]).logit
+
+        return measure_all(self.validation.label, expit(team.map_rows(score, len(self.validation))))
+
+
+def train_expert(
+    store: FeatureStore,
+    train: Samples,
+    validation: Samples,
+    settings: ExpertSettings,
+    seed: int,
+    monitor: Monitor,
+) -> tuple[Expert, Outcome]:
+    torch.manual_seed(seed)
+    expert = build_expert(store.constants, settings)
+    expert.adapt(torch.from_numpy(train.statistics))
+    # The DGL wheel that works with this Python has no GPU kernels.
+    expert.to("cpu" if settings.engine == "dgl" else best_device())
+    batch_size = min(settings.batch_size, max(16, len(train) // MIN_STEPS))
+    task = ExpertTask(expert, store, train, validation)
+    return expert, fit(task, settings.model_copy(update={"batch_size": batch_size}), seed, monitor)

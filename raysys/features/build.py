@@ -1,0 +1,149 @@
+"""From a prepared dataset to its feature store and the queries that become its samples."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from raysys.arrays import Array, rank_in_run
+from raysys.data import schema
+from raysys.data.schema import Split, Summary
+from raysys.features.histories import Events, index_events
+from raysys.features.samples import Samples
+from raysys.features.scan import Queries
+from raysys.features.settings import FeatureSettings
+from raysys.features.store import Constants, Entities, FeatureStore
+from raysys.features.vocabulary import Vocabulary
+
+RARE_POSITIVES = 0.2
+MAX_LEVELS = 21
+# Rarer ids share the unknown row, which trains it.
+MIN_ID_EVENTS = 3
+# The benchmark protocol makes no sample of a user's first events. Some are described all the same, so that
+# a model can learn what to do with a new user.
+FIRST_EVENTS = 5
+FIRST_EVENTS_SHARE = 0.05
+
+
+@dataclass(frozen=True)
+class Log:
+    """A prepared dataset in memory, with users and items numbered from 1."""
+
+    summary: Summary
+    events: dict[str, Array]
+    items: pa.Table
+    users: pa.Table
+    context: pa.Table
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        file = pq.ParquetFile(folder / schema.EVENTS)
+        events = {name: file.read([name])[name].to_numpy() for name in file.schema_arrow.names}
+        events |= {name: events[name] + 1 for name in ("user", "item")}
+        has_context = (folder / schema.CONTEXT).exists()
+        context = (
+            pq.read_table(folder / schema.CONTEXT) if has_context else pa.table({"user": events["user"]})
+        )
+        items, users = (pq.read_table(folder / name) for name in (schema.ITEMS, schema.USERS))
+        return cls(Summary.load(folder), events, items, users, context)
+
+
+def fit_constants(log: Log, text_width: int, settings: FeatureSettings) -> Constants:
+    events, columns = log.events, log.summary.columns
+    train_end = int(np.flatnonzero(events["split"] == Split.TRAIN)[-1]) + 1
+    item_events, user_events = (_training_counts(log, role, train_end) for role in ("item", "user"))
+    trained = np.flatnonzero(~events["sampled"][:train_end])
+    ratings, positive_rate = events["rating"][trained], float(events["label"][trained].mean())
+    levels = np.unique(ratings)
+    if len(levels) > MAX_LEVELS:
+        levels = np.unique(np.quantile(ratings, np.linspace(0, 1, MAX_LEVELS), method="nearest"))
+    users, times = events["user"][trained], events["time"][trained]
+    order = np.argsort(users, kind="stable")
+    gaps = np.diff(times[order])[np.diff(users[order]) == 0]
+    if log.summary.protocol != "benchmark":
+        gaps = gaps[gaps > 0]  # Its samples never see an event of their own time.
+    # An item's free text is already in its text embedding.
+    item_columns = [column for column in columns.item_columns if column.kind != "text"]
+    return Constants(
+        columns=columns,
+        items=Vocabulary.fit(item_columns, log.items.filter(item_events[1:] > 0)),
+        users=Vocabulary.fit(columns.user_columns, log.users.filter(user_events[1:] > 0)),
+        context=Vocabulary.fit(columns.context_columns, log.context.take(trained)),
+        item_ids=int(_id_rows(item_events).max()) + 1,
+        user_ids=int(_id_rows(user_events).max()) + 1,
+        text_width=text_width,
+        recent=settings.recent,
+        retrieved=settings.retrieved,
+        liked=settings.liked if positive_rate < RARE_POSITIVES else 0,
+        train_end=train_end,
+        positive_rate=positive_rate,
+        rating_mean=float(ratings.mean(dtype=np.float64)),
+        rating_scale=float(ratings.std(dtype=np.float64)) or 1.0,
+        levels=levels.tolist(),
+        median_gap=int(np.median(gaps)) if len(gaps) else 0,
+    )
+
+
+def build_store(log: Log, vectors: Array, constants: Constants) -> FeatureStore:
+    """`vectors` has one row for each row of the items table."""
+    real = np.flatnonzero(~log.events["sampled"]).astype(np.int32)
+    columns = {name: log.events[name][real] for name in ("user", "item", "time", "label", "horizon")}
+    ratings, levels = log.events["rating"][real], np.array(constants.levels)
+    events = Events(
+        position=real,
+        rating=((ratings - constants.rating_mean) / constants.rating_scale).astype(np.float32),
+        level=np.searchsorted((levels[1:] + levels[:-1]) / 2, ratings).astype(np.int8),
+        **columns,
+    )
+
+    def entities(role: str, table: pa.Table, vocabulary: Vocabulary, vectors: Array) -> Entities:
+        tokens = np.vstack([vocabulary.unknown, vocabulary.encode(table)])
+        ids = _id_rows(_training_counts(log, role, constants.train_end))
+        return Entities(ids, tokens, np.pad(vectors, ((1, 0), (0, 0))))
+
+    return FeatureStore(
+        constants,
+        *index_events(events, len(log.users) + 1, len(log.items) + 1, constants.train_end),
+        items=entities("item", log.items, constants.items, vectors),
+        users=entities("user", log.users, constants.users, np.zeros((len(log.users), 0), np.float32)),
+        item_names=_with_unknown(log.items.select(["id", "title"])),
+        user_names=_with_unknown(log.users.select(["id"])),
+    )
+
+
+def list_queries(log: Log, constants: Constants) -> dict[str, Array]:
+    """The rows to describe, sorted by user and then position."""
+    order = np.argsort(log.events["user"], kind="stable").astype(np.int32)
+    wanted = log.events["split"][order] != Split.HISTORY
+    early = rank_in_run(log.events["user"][order]) < FIRST_EVENTS
+    first = np.flatnonzero(~wanted & early & (order < constants.train_end))
+    limit = int(FIRST_EVENTS_SHARE * log.summary.samples["train"])
+    wanted[np.random.default_rng(0).permutation(first)[:limit]] = True
+    rows = order[wanted]
+    columns = {name: log.events[name][rows] for name in (*Queries._fields, "label", "split")}
+    return columns | {"position": rows, "context": constants.context.encode(log.context)[rows]}
+
+
+def describe_queries(store: FeatureStore, queries: dict[str, Array], rows: slice | Array) -> Samples:
+    """The labelled samples for some rows of `list_queries`."""
+    asked = Queries(*(queries[name][rows] for name in Queries._fields))
+    samples = store.describe(asked, queries["context"][rows])
+    return replace(samples, label=queries["label"][rows], position=queries["position"][rows])
+
+
+def _training_counts(log: Log, role: str, train_end: int) -> Array:
+    owners = log.events[role][:train_end][~log.events["sampled"][:train_end]]
+    return np.bincount(owners, minlength=len(log.items if role == "item" else log.users) + 1)
+
+
+def _id_rows(counts: Array) -> Array:
+    known = counts >= MIN_ID_EVENTS
+    return (known.cumsum() * known).astype(np.int32)
+
+
+def _with_unknown(table: pa.Table) -> pa.Table:
+    text = pa.schema(dict.fromkeys(table.column_names, pa.string()))
+    return pa.concat_tables([pa.Table.from_pylist([{}], text), table.cast(text)])

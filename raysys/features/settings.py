@@ -1,0 +1,14 @@
+"""The shape of a sample's subgraph."""
+
+from pydantic import Field
+
+from raysys.section import Section
+
+
+class FeatureSettings(Section):
+    recent: int = Field(30, ge=1, le=500)
+    """How many of the user's latest events a sample holds."""
+    retrieved: int = Field(15, ge=0, le=500)
+    """How many earlier items nearest to the target it holds."""
+    liked: int = Field(10, ge=0, le=500)
+    """How many of the latest positive events it also holds, where under 20% of events are positive."""

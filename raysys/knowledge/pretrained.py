@@ -1,0 +1,90 @@
+"""Finding and loading a pretrained model: a hub id at a fixed revision, or a folder."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Self
+
+from huggingface_hub import hf_hub_download, try_to_load_from_cache
+from huggingface_hub.errors import HFValidationError
+from pydantic import BaseModel
+
+from raysys.errors import InputError
+from raysys.files import content_digest, files_in
+
+_PORTABLE = {".json", ".safetensors", ".txt", ".model", ".jinja"}
+
+
+class Pretrained(BaseModel, frozen=True):
+    name: str
+    revision: str | None
+    """None for a folder."""
+
+    @classmethod
+    def find(cls, name: str, revision: str | None, setting: str) -> Self:
+        """Pin a model down. A cached one needs no network."""
+        if (folder := Path(name).expanduser()).is_dir():
+            if not (folder / "config.json").is_file() or not any(folder.glob("*.safetensors")):
+                raise InputError(
+                    f"{setting}: {folder} needs a config.json and weights in safetensors, as "
+                    "save_pretrained writes them."
+                )
+            return cls(name=str(folder.resolve()), revision=None)
+        with _explained(
+            f"{setting}: {name} is neither a folder nor a model that the Hugging Face hub gives out"
+        ):
+            config = try_to_load_from_cache(name, "config.json", revision=revision)
+            if not isinstance(config, str):
+                config = hf_hub_download(name, "config.json", revision=revision)
+        return cls(name=name, revision=Path(config).parent.name)
+
+    def fingerprint(self) -> str:
+        return f"{self.name}@{self.revision}" if self.revision else content_digest(Path(self.name))
+
+    def copied_into(self, folder: Path, name: str) -> Self:
+        """Copy a local model to `folder / name`, and refer to it relative to `folder`."""
+        if self.revision:
+            return self
+        (folder / name).mkdir()
+        for file_name, path in files_in(Path(self.name)).items():
+            if "/" not in file_name and path.suffix in _PORTABLE:
+                shutil.copyfile(path, folder / name / file_name)
+        return type(self)(name=name, revision=None)
+
+    def within(self, folder: Path) -> Self:
+        return self if self.revision else type(self)(name=str(folder / self.name), revision=None)
+
+    def tokenizer(self) -> Any:
+        from transformers import AutoTokenizer
+
+        with _explained(f"The tokenizer of {self.name} does not load"):
+            return AutoTokenizer.from_pretrained(self.name, revision=self.revision, trust_remote_code=False)
+
+    def model(self, kind: Any, device: Any, dtype: Any, bits: int) -> Any:
+        """Load through the Transformers class `kind`, quantised by bitsandbytes if `bits` is 4 or 8."""
+        from transformers import BitsAndBytesConfig
+        from transformers.utils import logging
+
+        logging.disable_progress_bar()
+        options = {"dtype": dtype, "device_map": {"": device}, "trust_remote_code": False}
+        if bits:
+            options["quantization_config"] = BitsAndBytesConfig(
+                load_in_8bit=bits == 8,
+                load_in_4bit=bits == 4,
+                # Outliers are picked across the batch, so with them a score would depend on the other rows.
+                llm_int8_threshold=0.0,
+                bnb_4bit_quant_type="nf4",
+                bnb_4bit_compute_dtype=dtype,
+            )
+        with _explained(f"The model {self.name} does not load"):
+            return kind.from_pretrained(self.name, revision=self.revision, **options).eval()
+
+
+@contextmanager
+def _explained(problem: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError, HFValidationError) as error:
+        cause = str(error).strip().splitlines()[0].rstrip(".")
+        raise InputError(f"{problem} ({cause}). Check its name, and the network or HF_TOKEN.") from error

@@ -1,0 +1,78 @@
+"""Attention that skips the empty parts of a masked pack's mask.
+
+Most of a pack is lines, and a line reads only the header and itself. So the lines are cut into short blocks,
+each with the few keys that it can see, and only the questions attend over the whole pack.
+
+Shapes: T tokens, H heads, D head width, N blocks, L tokens in a block, K keys of a block, Q question tokens.
+"""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from transformers import AttentionInterface, AttentionMaskInterface
+from transformers.integrations.sdpa_attention import sdpa_attention_forward
+from transformers.masking_utils import sdpa_mask
+
+from raysys.arrays import Array
+
+NAME = "raysys_blocks"
+BLOCK = 32
+
+
+def additive(visible: Array, dtype: torch.dtype, device: torch.device) -> Tensor:
+    """Eager attention adds its mask, so a boolean one would hide nothing."""
+    hidden = torch.from_numpy(~visible).to(device)
+    return torch.zeros(hidden.shape, dtype=dtype, device=device).masked_fill_(hidden, torch.finfo(dtype).min)
+
+
+class Blocks(NamedTuple):
+    keys_NK: Tensor
+    mask_N1LK: Tensor
+
+    @classmethod
+    def of(cls, visible_TT: Array, tokens: int, dtype: torch.dtype, device: torch.device) -> Self | None:
+        """Blocks for as many of the first `tokens` tokens as fill whole blocks."""
+        if not (count := tokens // BLOCK):
+            return None
+        visible_NLT = visible_TT[: count * BLOCK].reshape(count, BLOCK, -1)
+        needed_NT = visible_NLT.any(1)
+        keys_NK = np.argsort(~needed_NT, axis=1, kind="stable")[:, : needed_NT.sum(1).max()]
+        visible_NLK = np.take_along_axis(visible_NLT, keys_NK[:, None], 2)
+        return cls(torch.from_numpy(keys_NK.copy()).to(device), additive(visible_NLK[:, None], dtype, device))
+
+
+def _attend(
+    module: nn.Module,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attention_mask: Tensor | None,
+    blocks: Blocks | None = None,
+    **options: Any,
+) -> tuple[Tensor, None]:
+    if blocks is None or attention_mask is None:
+        return sdpa_attention_forward(module, query, key, value, attention_mask, **options)
+    count = len(blocks.keys_NK)
+
+    def gathered(tensor_1HTD: Tensor) -> Tensor:
+        rows = tensor_1HTD[0].transpose(0, 1).index_select(0, blocks.keys_NK.flatten())
+        return rows.unflatten(0, (count, -1)).transpose(1, 2)
+
+    lines_THD, rest_QHD = query[0].transpose(0, 1).split([count * BLOCK, query.shape[2] - count * BLOCK])
+    lines_NHLD, rest_1HQD = (
+        lines_THD.unflatten(0, (count, BLOCK)).transpose(1, 2),
+        rest_QHD.transpose(0, 1)[None],
+    )
+    lines, _ = sdpa_attention_forward(
+        module, lines_NHLD, gathered(key), gathered(value), blocks.mask_N1LK, **options
+    )
+    rest, _ = sdpa_attention_forward(
+        module, rest_1HQD, key, value, attention_mask[:, :, count * BLOCK :], **options
+    )
+    return torch.cat([lines.flatten(0, 1)[None], rest], 1), None
+
+
+AttentionInterface.register(NAME, _attend)
+AttentionMaskInterface.register(NAME, sdpa_mask)

@@ -1,0 +1,57 @@
+"""Blocks of rows through a Ray Data actor pool, in which each actor loads its model once."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import pyarrow as pa
+import ray.data
+
+from raysys.errors import InputError
+from raysys.pipeline.cluster import Pool
+from raysys.pipeline.display import Display
+
+type Work = Callable[[pa.Table], pa.Table]
+
+_ERROR = "input_error"
+
+
+def map_blocks(
+    title: str, make_work: Callable[[], Work], blocks: list[pa.Table], pool: Pool, display: Display
+) -> Iterator[pa.Table]:
+    """Yield each block's result, in any order. The first column of a result names the block's rows."""
+    total, done = sum(map(len, blocks)), 0
+    display.progress(title, 0, total)
+    dataset = ray.data.from_arrow(blocks)
+    dataset.set_name(title)
+    results = dataset.map_batches(
+        _Actor,
+        fn_constructor_args=(make_work, pool),
+        batch_format="pyarrow",
+        batch_size=None,
+        compute=ray.data.ActorPoolStrategy(min_size=1, max_size=min(pool.size, len(blocks))),
+        num_cpus=pool.cpus,
+        num_gpus=pool.gpus,
+    )
+    for result in results.iter_batches(batch_format="pyarrow", batch_size=None, prefetch_batches=0):
+        assert isinstance(result, pa.Table)
+        if _ERROR in result.column_names:
+            raise InputError(result[_ERROR][0].as_py())
+        done += len(result.column(0).unique())
+        display.progress(title, done, total)
+        yield result
+
+
+class _Actor:
+    """The user's errors travel as results: Ray would retry them and wrap them in tracebacks."""
+
+    def __init__(self, make_work: Callable[[], Work], pool: Pool) -> None:
+        pool.enter()
+        self.make_work = make_work
+        self.work: Work | None = None
+
+    def __call__(self, block: Any) -> pa.Table:
+        try:
+            self.work = self.work or self.make_work()
+            return self.work(block)
+        except InputError as error:
+            return pa.table({_ERROR: [str(error)]})

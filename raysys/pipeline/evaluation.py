@@ -1,0 +1,107 @@
+"""The evaluation stage: score the test rows as a deployed model would, and measure the result."""
+
+import json
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from scipy.special import expit
+
+from raysys.arrays import Array
+from raysys.ctr.folder import EXPERT, LlmCard
+from raysys.ctr.scorer import LlmScorer
+from raysys.data.schema import Split
+from raysys.expert.model import consult, load_expert
+from raysys.features.build import describe_queries
+from raysys.metrics.intervals import estimate, paired_gain
+from raysys.pipeline.actors import Work, map_blocks
+from raysys.pipeline.cluster import Cluster
+from raysys.pipeline.display import Display
+from raysys.pipeline.results import PREDICTIONS, SCORES
+from raysys.pipeline.sample_set import SampleSet
+from raysys.pipeline.settings import Settings
+
+BLOCK = 128
+
+
+def evaluate(
+    samples: Path,
+    expert: Path,
+    llm: tuple[Path, LlmCard] | None,
+    settings: Settings,
+    cluster: Cluster,
+    display: Display,
+    out: Path,
+) -> None:
+    source = SampleSet(samples)
+    store, rows = source.store, source.rows(Split.TEST)
+    network = load_expert(expert / EXPERT, store.constants, settings.expert)
+    logits = np.concatenate([consult(network, store, part).logit for part in source.parts(rows)]).astype(
+        float
+    )
+    label, user = source.queries["label"][rows], source.queries["user"][rows]
+    scores, final = {"test": _measured(label, user, expert=expit(logits))}, np.full(len(rows), np.nan)
+    if llm:
+        drawn = source.draw(
+            Split.TEST, settings.llm.test_samples, settings.llm.run_length, settings.data.seed
+        )
+        blocks = [pa.table({"row": drawn[start : start + BLOCK]}) for start in range(0, len(drawn), BLOCK)]
+        work = partial(_reader, samples, expert, *llm, settings)
+        read = pa.concat_tables(map_blocks("evaluation", work, blocks, cluster.connect(), display)).sort_by(
+            "row"
+        )
+        some = np.searchsorted(rows, drawn)
+        final[some], answer = (expit(read[name].to_numpy().astype(float)) for name in ("logit", "answer"))
+        shared = _measured(
+            label[some], user[some], expert=expit(logits[some]), llm=final[some], llm_answer=answer
+        )
+        scores["llm_rows"] = shared | {"weight": llm[1].weight}
+    times = source.queries["time"][rows]
+    table = pa.table(
+        {
+            "user": store.user_names["id"].take(user),
+            "item": store.item_names["id"].take(source.queries["item"][rows]),
+            "timestamp": pa.array(
+                times, pa.timestamp("us", "UTC"), mask=np.full(len(rows), not store.constants.columns.timed)
+            ),
+            "label": label,
+            "expert": expit(logits),
+            "score": pa.array(final, mask=np.isnan(final)),
+        }
+    )
+    pq.write_table(table.take(np.argsort(source.queries["position"][rows])), out / PREDICTIONS)
+    (out / SCORES).write_text(json.dumps(scores))
+
+
+def _measured(label: Array, user: Array, **scorers: Array) -> dict[str, Any]:
+    """Each scorer's metrics on the same rows, and the others' paired gains over the expert."""
+    return {
+        "rows": len(label),
+        "users": len(np.unique(user)),
+        "scorers": {name: estimate(label, scores, user) for name, scores in scorers.items()},
+        "gains": {
+            name: paired_gain(label, scores, scorers["expert"], user)
+            for name, scores in scorers.items()
+            if name != "expert"
+        },
+    }
+
+
+def _reader(samples: Path, expert: Path, folder: Path, card: LlmCard, settings: Settings) -> Work:
+    source = SampleSet(samples)
+    network = load_expert(expert / EXPERT, source.store.constants, settings.expert)
+    scorer = LlmScorer(folder, card, network.token_width)
+
+    def read(block: pa.Table) -> pa.Table:
+        # A few rows are described anew sooner than their shard is read.
+        some = describe_queries(source.store, source.queries, block["row"].to_numpy())
+        advice = consult(network, source.store, some)
+        reading = scorer.read(source.store, some, advice.token)
+        return pa.table(
+            {"row": block["row"], "answer": reading.answer, "logit": reading.logit(advice.logit, card.weight)}
+        )
+
+    return read

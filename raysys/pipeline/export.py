@@ -1,0 +1,49 @@
+"""Putting the model folder together from the stages."""
+
+import shutil
+from pathlib import Path
+
+from raysys.ctr import folder as files
+from raysys.ctr.folder import EncoderCard, LlmCard, Manifest
+from raysys.errors import InputError
+from raysys.expert.settings import ExpertSettings
+from raysys.files import digest, published
+
+# Which stages a model was put together from. It is hidden, so the manifest leaves it out.
+ORIGIN = ".origin"
+
+
+def export_model(
+    target: Path,
+    embeddings: Path,
+    samples: Path,
+    expert: Path,
+    picks: Path,
+    llm: tuple[Path, LlmCard] | None,
+    encoder: EncoderCard | None,
+    settings: ExpertSettings,
+) -> None:
+    """Write `target`, unless it is whole and comes from these very stages."""
+    origin = digest(picks.name, llm and [llm[0].name, llm[1].settings.model_dump(mode="json")])
+    try:
+        if (target / ORIGIN).read_text() == origin and Manifest.open(target):
+            return
+    except OSError, InputError:
+        pass
+    with published(target) as out:
+        shutil.copytree(samples / files.FEATURES, out / files.FEATURES)
+        copies = [expert / files.EXPERT, picks / files.PICKS]
+        card, backbone = None, None
+        if llm:
+            copies.append(llm[0] / files.LLM)
+            backbone = llm[1].source.copied_into(out, "backbone")
+            card = llm[1].model_copy(update={"source": backbone})
+        if encoder:
+            copies.append(embeddings / files.REDUCTION)
+            shared = llm and llm[1].source == encoder.source
+            source = backbone if shared else encoder.source.copied_into(out, "encoder")
+            encoder = encoder.model_copy(update={"source": source})
+        for path in copies:
+            shutil.copyfile(path, out / path.name)
+        Manifest(expert=settings, encoder=encoder, llm=card).seal(out)
+        (out / ORIGIN).write_text(origin)

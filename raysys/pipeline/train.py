@@ -1,0 +1,121 @@
+"""From a log to a trained model: the stages of ELCoRec, in order."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import tomli_w
+
+from raysys.ctr.folder import EncoderCard, LlmCard
+from raysys.data.schema import Summary
+from raysys.errors import InputError, suggestion
+from raysys.files import published
+from raysys.knowledge.pretrained import Pretrained
+from raysys.pipeline.cluster import Cluster
+from raysys.pipeline.display import Display
+from raysys.pipeline.export import export_model
+from raysys.pipeline.holdout import Holdout
+from raysys.pipeline.results import publish_results
+from raysys.pipeline.run_folder import RunFolder
+from raysys.pipeline.settings import Settings
+from raysys.pipeline.stages import Stages
+
+type Until = Literal["embeddings", "samples", "expert"]
+
+UNTIL = ("embeddings", "samples", "expert")
+
+
+@dataclass(frozen=True)
+class Run:
+    """A finished run. It can stand for its path, as in `Predictor.load(run)`."""
+
+    path: Path
+    metrics: dict[str, Any]
+    """The content of `metrics.json`; empty where the run stopped before the expert."""
+    seconds: dict[str, float]
+    """How long each stage took that was not skipped."""
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+
+def train(
+    data: str | Path,
+    out: str | Path,
+    *,
+    preset: str = "cpu",
+    config: str | Path | None = None,
+    settings: Mapping[str, Any] | None = None,
+    until: Until | None = None,
+    address: str | None = None,
+    quiet: bool = False,
+    **data_settings: Any,
+) -> Run:
+    """Train on `data` into the run folder `out`, skipping the stages that are up to date.
+
+    `settings` is like `--set`: `{"expert.epochs": 5}`. Other keywords are settings of the `data` section,
+    such as `items`, `users`, `columns` and `positive_above`.
+    """
+    resolved = Settings.resolve(preset, config, {**(settings or {}), **_in_data(data_settings)})
+    if until is not None and until not in UNTIL:
+        raise InputError(f"A run cannot stop at {until}. {suggestion(until, UNTIL)}")
+    with (
+        RunFolder.claim(out, Display(quiet=quiet)) as run,
+        Cluster(address, resolved.ray, run.path / "ray.log", run.display) as cluster,
+    ):
+        metrics = _run_stages(str(data), Stages(run, cluster, resolved), until)
+        run.prune()
+    return Run(run.path, metrics, run.seconds)
+
+
+def _run_stages(source: str, stages: Stages, until: Until | None) -> dict[str, Any]:
+    run, settings = stages.run, stages.settings
+    data = stages.data(source)
+    summary = Summary.load(data)
+    for note in summary.notes:
+        run.display.say(f"  {note}")
+    # What would fail late is tried first.
+    backbone = None if until else Pretrained.find(settings.llm.model, settings.llm.revision, "llm.model")
+    if settings.expert.engine == "dgl":
+        from raysys.expert.dgl_engine import require_dgl
+
+        require_dgl()
+
+    embeddings, encoder = stages.embeddings(data)
+    samples = None if until == "embeddings" else stages.samples(data, embeddings)
+    if samples is None or until == "samples":
+        if not (run.path / "model").exists():  # Otherwise the file goes on describing that model.
+            _write_config(run.path, settings, encoder, None)
+        return {}
+
+    holdout = Holdout.of(settings, summary.samples["train"])
+    expert = stages.expert(samples, holdout)
+    trained, llm = {"expert": expert}, None
+    if backbone:
+        llm = stages.llm(samples, expert, backbone, holdout)
+        trained["llm"] = llm[0]
+        if llm[1].settings.layout != settings.llm.layout:
+            run.display.say(
+                f"  {settings.llm.model} does not obey attention masks, so it reads flat prompts."
+            )
+    evaluation, picks = stages.evaluation(samples, expert, llm), stages.picks(samples, expert)
+
+    export_model(run.path / "model", embeddings, samples, expert, picks, llm, encoder, settings.expert)
+    _write_config(run.path, settings, encoder, llm[1] if llm else None)
+    return publish_results(run.path, summary.model_dump(mode="json"), trained, evaluation)
+
+
+def _in_data(options: Mapping[str, Any]) -> dict[str, Any]:
+    return {f"data.{key}": value for key, value in options.items() if value is not None}
+
+
+def _write_config(run: Path, settings: Settings, encoder: EncoderCard | None, llm: LlmCard | None) -> None:
+    """The resolved settings, with the models' revisions, in the form that `--config` reads."""
+    values = settings.model_dump(mode="json", exclude_none=True)
+    encoder_section = "llm" if settings.knowledge.model == "llm" else "knowledge"
+    for section, card in ((encoder_section, encoder), ("llm", llm)):
+        if card and card.source.revision:
+            values[section]["revision"] = card.source.revision
+    with published(run / "config.toml") as draft:
+        draft.write_text(tomli_w.dumps(values), "utf-8")

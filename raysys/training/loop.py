@@ -1,0 +1,193 @@
+"""The one training loop: AdamW, data parallelism, weight averaging, early stopping and checkpoints."""
+
+import math
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from raysys.arrays import Array
+from raysys.errors import InputError
+from raysys.training.monitor import Monitor
+from raysys.training.settings import LoopSettings
+from raysys.training.team import Team
+from raysys.training.weights import assign, snapshot, trainable
+
+CHECKPOINT_SECONDS = 60.0
+WARM_UP = 0.05
+
+
+class Task(Protocol):
+    """A model and its data. A unit is what a worker takes whole: a sample, or a pack of them."""
+
+    @property
+    def name(self) -> str:
+        """The section of the settings that governs it."""
+
+    @property
+    def model(self) -> nn.Module: ...
+
+    @property
+    def unit_sizes(self) -> Array:
+        """The number of samples in each unit."""
+
+    def losses(self, units: Array) -> Iterator[Tensor]:
+        """The summed loss of each forward pass that these units need."""
+
+    def validate(self, team: Team) -> dict[str, float]:
+        """Validation metrics, the same on every worker. The lowest `logloss` wins."""
+
+
+@dataclass
+class Outcome:
+    """How far training got. `curve` has each epoch's training loss and validation metrics."""
+
+    steps: int = 0
+    samples: int = 0
+    seconds: float = 0.0
+    curve: list[dict[str, float]] = field(default_factory=list)
+
+    @property
+    def epochs_since_best(self) -> int:
+        return len(self.curve) - 1 - int(np.argmin([point["logloss"] for point in self.curve]))
+
+
+def fit(task: Task, settings: LoopSettings, seed: int, monitor: Monitor) -> Outcome:
+    """Train `task.model`, and leave it in evaluation mode with its best weights."""
+    return _Loop(task, settings, seed, monitor).run()
+
+
+class _Loop:
+    def __init__(self, task: Task, settings: LoopSettings, seed: int, monitor: Monitor) -> None:
+        self.task, self.settings, self.seed, self.monitor = task, settings, seed, monitor
+        self.team = Team.current()
+        self.weights = trainable(task.model)
+        self.parameters = list(self.weights.values())
+        self.optimizer = torch.optim.AdamW(
+            self.parameters, settings.learning_rate, weight_decay=settings.weight_decay, fused=True
+        )
+        self.average = self.weights
+        if settings.average_epochs:
+            self.average = {name: weight.detach().clone() for name, weight in self.weights.items()}
+        self.best = snapshot(self.weights)
+        self.sizes = task.unit_sizes
+        self.epoch_steps = min(len(self.sizes), math.ceil(self.sizes.sum() / settings.batch_size))
+        self.outcome = Outcome()
+        self.epoch_losses: list[float] = []
+        self.saved_at = 0.0
+        if checkpoint := monitor.restore():
+            self._restore(checkpoint)
+
+    def run(self) -> Outcome:
+        outcome = self.outcome
+        while self._spent() < 1 and not (
+            outcome.curve and outcome.epochs_since_best >= self.settings.patience
+        ):
+            self.task.model.train()
+            for units in self._rest_of_epoch():
+                if outcome.seconds - self.saved_at >= CHECKPOINT_SECONDS:
+                    self._save()
+                self._step(units)
+                self._show()
+                if self._spent() >= 1:
+                    break
+            self._validate()
+        assign(self.weights, self.best)
+        return outcome
+
+    def _spent(self) -> float:
+        """The share of the budget, of steps or of time, that is used up."""
+        by_time = self.outcome.seconds / 60 / (self.settings.minutes or math.inf)
+        return max(by_time, self.outcome.steps / (self.epoch_steps * self.settings.epochs))
+
+    def _rest_of_epoch(self) -> Sequence[Array]:
+        epoch, step = divmod(self.outcome.steps, self.epoch_steps)
+        order = np.random.default_rng([self.seed, epoch]).permutation(len(self.sizes))
+        return np.array_split(order, self.epoch_steps)[step:]
+
+    def _step(self, units: Array) -> None:
+        started = time.perf_counter()
+        settings, outcome, team = self.settings, self.outcome, self.team
+        # Dropout is seeded by the step, so that a resumed run equals an undisturbed one.
+        torch.manual_seed(np.random.SeedSequence([self.seed, outcome.steps, team.rank]).generate_state(1)[0])
+        samples = int(self.sizes[units].sum())
+        numbers = torch.zeros(2, device=self.parameters[0].device)
+        if len(mine := units[team.rank :: team.size]):
+            for part in self.task.losses(mine):
+                (part / samples).backward()
+                numbers[0] += part.detach() / samples
+        numbers[1] = time.perf_counter() - started
+        exchange_started = time.perf_counter()
+        loss, seconds = team.add_up(self.parameters, numbers).tolist()
+        norm = nn.utils.clip_grad_norm_(self.parameters, 1.0, foreach=True)
+        self._require_finite(loss + norm.item(), f"The loss or its gradient at step {outcome.steps + 1}")
+        if settings.anneal:
+            rising = (self._spent() + 1 / (self.epoch_steps * settings.epochs)) / WARM_UP
+            rate = settings.learning_rate * min(rising, 1, (1 - self._spent()) / (1 - WARM_UP))
+            self.optimizer.param_groups[0]["lr"] = rate
+        self.optimizer.step()
+        self.optimizer.zero_grad()
+        outcome.steps += 1
+        if settings.average_epochs:
+            # The window grows with the steps taken, so that the random start is soon forgotten.
+            window = min(settings.average_epochs * self.epoch_steps, outcome.steps / 4)
+            for name, weight in self.weights.items():
+                self.average[name].lerp_(weight.detach(), 1 / max(window, 1))
+        # Workers must agree on the time, since it decides when they save and stop.
+        outcome.seconds += seconds / team.size + (time.perf_counter() - exchange_started) * (team.size == 1)
+        outcome.samples += samples
+        self.epoch_losses.append(loss)
+
+    def _validate(self) -> None:
+        self.task.model.eval()
+        current = snapshot(self.weights)
+        assign(self.weights, self.average)
+        with torch.no_grad():
+            metrics = self.task.validate(self.team)
+        self._require_finite(metrics["logloss"], "The validation loss")
+        self.outcome.curve.append({"loss": float(np.mean(self.epoch_losses)), **metrics})
+        self.epoch_losses = []
+        if self.outcome.epochs_since_best == 0:
+            self.best = snapshot(self.weights)
+        assign(self.weights, current)
+
+    def _require_finite(self, value: float, what: str) -> None:
+        if not math.isfinite(value):
+            raise InputError(
+                f"{what} is not finite, so the {self.task.name} was not saved. Lower "
+                f"{self.task.name}.learning_rate (now {self.settings.learning_rate:g}), or train in more bits."
+            )
+
+    def _show(self) -> None:
+        outcome = self.outcome
+        note = f"loss {np.mean(self.epoch_losses[-50:]):.4f}"
+        if outcome.curve:
+            note += f", validation AUC {outcome.curve[-1]['auc']:.4f}"
+        total = round(outcome.samples / min(self._spent(), 1))
+        self.monitor.progress(f"{self.task.name}: training", outcome.samples, total, note)
+
+    def _save(self) -> None:
+        self.saved_at = self.outcome.seconds
+        self.monitor.save(
+            {
+                "weights": snapshot(self.weights),
+                "average": snapshot(self.average),
+                "best": self.best,
+                "optimizer": self.optimizer.state_dict(),
+                "outcome": vars(self.outcome),
+                "epoch_losses": self.epoch_losses,
+            }
+        )
+
+    def _restore(self, checkpoint: dict[str, Any]) -> None:
+        assign(self.weights, checkpoint["weights"])
+        assign(self.average, checkpoint["average"])
+        self.best = checkpoint["best"]
+        self.optimizer.load_state_dict(checkpoint["optimizer"])
+        self.outcome = Outcome(**checkpoint["outcome"])
+        self.epoch_losses = checkpoint["epoch_losses"]
+        self.saved_at = self.outcome.seconds
