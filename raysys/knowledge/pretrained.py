@@ -3,8 +3,11 @@
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
+from logging import getLogger
 from pathlib import Path
 from typing import Any, Self
+from unittest.mock import patch
 
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
 from huggingface_hub.errors import HFValidationError
@@ -67,6 +70,7 @@ class Pretrained(BaseModel, frozen=True):
         from transformers.utils import logging
 
         logging.disable_progress_bar()
+        _import_bitsandbytes()
         options = {"dtype": dtype, "device_map": {"": device}, "trust_remote_code": False}
         if bits:
             options["quantization_config"] = BitsAndBytesConfig(
@@ -79,6 +83,16 @@ class Pretrained(BaseModel, frozen=True):
             )
         with _explained(f"The model {self.name} does not load"):
             return kind.from_pretrained(self.name, revision=self.revision, **options).eval()
+
+
+@cache
+def _import_bitsandbytes() -> None:
+    """Import it before peft does. On some CPUs it would otherwise fetch and run an unpinned kernel from the hub."""
+    with (
+        patch("kernels.get_kernel", side_effect=RuntimeError),
+        patch.object(getLogger("bitsandbytes.backends.cpu.ops"), "disabled", True),
+    ):
+        import bitsandbytes  # noqa: F401
 
 
 @contextmanager

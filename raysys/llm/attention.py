@@ -65,13 +65,24 @@ def _attend(
         lines_THD.unflatten(0, (count, BLOCK)).transpose(1, 2),
         rest_QHD.transpose(0, 1)[None],
     )
-    lines, _ = sdpa_attention_forward(
-        module, lines_NHLD, gathered(key), gathered(value), blocks.mask_N1LK, **options
-    )
-    rest, _ = sdpa_attention_forward(
-        module, rest_1HQD, key, value, attention_mask[:, :, count * BLOCK :], **options
-    )
+    attend = _by_matmul if query.is_cpu and query.dtype == torch.bfloat16 else sdpa_attention_forward
+    lines, _ = attend(module, lines_NHLD, gathered(key), gathered(value), blocks.mask_N1LK, **options)
+    rest, _ = attend(module, rest_1HQD, key, value, attention_mask[:, :, count * BLOCK :], **options)
     return torch.cat([lines.flatten(0, 1)[None], rest], 1), None
+
+
+def _by_matmul(
+    module: nn.Module, query: Tensor, key: Tensor, value: Tensor, attention_mask: Tensor | None, **options: Any
+) -> tuple[Tensor, None]:
+    """On a CPU in bfloat16, plain products beat the fused kernel about twofold at these shapes."""
+    if attention_mask is None or any(options.get(name) is not None for name in ("softcap", "position_bias")):
+        return sdpa_attention_forward(module, query, key, value, attention_mask, **options)
+    rows, heads, length, width = query.shape
+    # The heads that share keys are stacked, so that the keys need no copies.
+    stacked = (query * (options.get("scaling") or width**-0.5)).reshape(rows, key.shape[1], -1, width)
+    match = (stacked @ key.mT).view(rows, heads, length, -1).add_(attention_mask)
+    weight = torch.dropout(match.softmax(-1), options.get("dropout", 0.0), train=True)
+    return (weight.view(*stacked.shape[:3], -1) @ value).view(rows, heads, length, -1).transpose(1, 2), None
 
 
 AttentionInterface.register(NAME, _attend)

@@ -4,10 +4,10 @@ import os
 import shutil
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import NamedTuple
+from typing import NamedTuple, TextIO
 from unittest.mock import patch
 
 from raysys.errors import InputError
@@ -59,8 +59,8 @@ class Cluster(ExitStack):
     def connect(self) -> Pool:
         if self._pool is None:
             log = self.enter_context(self.log.open("a", buffering=1, encoding="utf-8"))
-            self.enter_context(redirect_stdout(log))
-            self.enter_context(redirect_stderr(log))
+            self.enter_context(self.display.detached())
+            self.enter_context(_output_to(log))
             private = self._start()
             self._pool = self._share_out(private)
         return self._pool
@@ -108,6 +108,21 @@ class Cluster(ExitStack):
                     "or join a cluster with --address."
                 )
         return Pool(settings.workers, cpus, gpus)
+
+
+@contextmanager
+def _output_to(log: TextIO) -> Iterator[None]:
+    """Ray writes from C++ as well as from Python, so the descriptor is redirected too."""
+    sys.stderr.flush()
+    original = os.dup(2)
+    os.dup2(log.fileno(), 2)
+    try:
+        # A logger that is set up meanwhile keeps `sys.stderr`, so that must not become a file that closes.
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        os.dup2(original, 2)
+        os.close(original)
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Progress for a person: bars on a terminal, and a plain line now and then in a log."""
 
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,13 +15,26 @@ LOG_SECONDS = 15
 
 class Display:
     def __init__(self, *, quiet: bool = False) -> None:
-        # Bound to the stream itself, since `sys.stderr` goes to Ray's log while Ray runs.
         self.console = Console(file=sys.stderr, quiet=quiet, markup=False, highlight=False, emoji=False)
         self._bar: Progress | None = None
         self._title, self._start, self._logged = "", (0.0, 0), 0.0
 
     def say(self, message: str) -> None:
         self.console.print(message, soft_wrap=True)
+
+    @contextmanager
+    def detached(self) -> Iterator[None]:
+        """Keep writing to where standard error leads now, while that is redirected to Ray's log."""
+        stream = self.console.file
+        if stream is not sys.__stderr__:  # A notebook's or a test's stream is not the descriptor.
+            yield
+            return
+        with open(os.dup(2), "w", encoding=self.console.encoding, errors="replace") as copy:
+            self.console.file = copy
+            try:
+                yield
+            finally:
+                self.console.file = stream
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
@@ -46,7 +60,8 @@ class Display:
 
     def progress(self, title: str, done: int, total: int, note: str = "") -> None:
         now = monotonic()
-        if title != self._title:
+        # The rate counts from the first result, since loading a model comes before that.
+        if title != self._title or not self._start[1]:
             self._title, self._start = title, (now, done)
         parts = [f"{done:,}/{total:,}"]
         if done > self._start[1] and now > self._start[0]:

@@ -78,7 +78,7 @@ class _Loop:
         self.epoch_steps = min(len(self.sizes), math.ceil(self.sizes.sum() / settings.batch_size))
         self.outcome = Outcome()
         self.epoch_losses: list[float] = []
-        self.saved_at = 0.0
+        self.saved_at, self.clock = 0.0, time.perf_counter()
         if checkpoint := monitor.restore():
             self._restore(checkpoint)
 
@@ -110,7 +110,6 @@ class _Loop:
         return np.array_split(order, self.epoch_steps)[step:]
 
     def _step(self, units: Array) -> None:
-        started = time.perf_counter()
         settings, outcome, team = self.settings, self.outcome, self.team
         # Dropout is seeded by the step, so that a resumed run equals an undisturbed one.
         torch.manual_seed(np.random.SeedSequence([self.seed, outcome.steps, team.rank]).generate_state(1)[0])
@@ -120,8 +119,9 @@ class _Loop:
             for part in self.task.losses(mine):
                 (part / samples).backward()
                 numbers[0] += part.detach() / samples
-        numbers[1] = time.perf_counter() - started
-        exchange_started = time.perf_counter()
+        # Workers must agree on the time, since it decides when they save and stop.
+        now = time.perf_counter()
+        numbers[1], self.clock = now - self.clock, now
         loss, seconds = team.add_up(self.parameters, numbers).tolist()
         norm = nn.utils.clip_grad_norm_(self.parameters, 1.0, foreach=True)
         self._require_finite(loss + norm.item(), f"The loss or its gradient at step {outcome.steps + 1}")
@@ -137,8 +137,7 @@ class _Loop:
             window = min(settings.average_epochs * self.epoch_steps, outcome.steps / 4)
             for name, weight in self.weights.items():
                 self.average[name].lerp_(weight.detach(), 1 / max(window, 1))
-        # Workers must agree on the time, since it decides when they save and stop.
-        outcome.seconds += seconds / team.size + (time.perf_counter() - exchange_started) * (team.size == 1)
+        outcome.seconds += seconds / team.size
         outcome.samples += samples
         self.epoch_losses.append(loss)
 
@@ -167,7 +166,9 @@ class _Loop:
         note = f"loss {np.mean(self.epoch_losses[-50:]):.4f}"
         if outcome.curve:
             note += f", validation AUC {outcome.curve[-1]['auc']:.4f}"
-        total = round(outcome.samples / min(self._spent(), 1))
+        total = int(self.sizes.sum()) * self.settings.epochs
+        if self.settings.minutes:
+            total = min(total, round(outcome.samples * max(1, 60 * self.settings.minutes / outcome.seconds)))
         self.monitor.progress(f"{self.task.name}: training", outcome.samples, total, note)
 
     def _save(self) -> None:

@@ -1,0 +1,1 @@
+"""Measurements behind docs/results.md. Each is a module to run with `python -m`."""
