@@ -26,7 +26,9 @@ def main(run: str) -> None:
     recent, size = paper.features.recent, paper.expert.batch_size
     constants = source.store.constants.model_copy(update={"recent": recent, "retrieved": 0, "liked": 0})
     samples = source.take(source.draw(Split.TRAIN, BATCHES * size, 1, seed=1))
-    samples = replace(samples, neighbours=samples.neighbours[:, :recent], similarity=samples.similarity[:, :recent])
+    samples = replace(
+        samples, neighbours=samples.neighbours[:, :recent], similarity=samples.similarity[:, :recent]
+    )
     batches = [samples[rows.numpy()] for rows in torch.randperm(len(samples)).split(size)]
 
     def trainer(model, inputs):
@@ -50,8 +52,12 @@ def main(run: str) -> None:
         peer.graph = lambda _: graphs[index]
         return built[index]
 
-    ours = trainer(PaperExpert(constants, paper.expert), lambda index: subgraphs(source.store, batches[index]))
-    race(f"The paper's expert, training ({machine()})", ours, {"DGL, prebatched": trainer(peer, prebatched)}, 5)
+    ours = trainer(
+        PaperExpert(constants, paper.expert), lambda index: subgraphs(source.store, batches[index])
+    )
+    race(
+        f"The paper's expert, training ({machine()})", ours, {"DGL, prebatched": trainer(peer, prebatched)}, 5
+    )
 
 
 if __name__ == "__main__":

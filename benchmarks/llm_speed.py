@@ -80,14 +80,19 @@ def draw_rounds(source, split, settings):
     """Our samples and the peer's for each round. The warm-up round is small."""
     sizes = [(32, 4)] + [(OURS, THEIRS)] * ROUNDS
     ours = [
-        source.take(source.draw(split, size, settings.run_length, seed)) for seed, (size, _) in enumerate(sizes, 100)
+        source.take(source.draw(split, size, settings.run_length, seed))
+        for seed, (size, _) in enumerate(sizes, 100)
     ]
     random = np.random.default_rng(0)
-    return ours, [some[random.permutation(len(some))[:size]] for some, (_, size) in zip(ours, sizes, strict=True)]
+    return ours, [
+        some[random.permutation(len(some))[:size]] for some, (_, size) in zip(ours, sizes, strict=True)
+    ]
 
 
 def tokens_per_sample(prompter, rounds):
-    return sum(pack.ids_BT.size for some in rounds for _, pack in prompter.packs(some)) / sum(map(len, rounds))
+    return sum(pack.ids_BT.size for some in rounds for _, pack in prompter.packs(some)) / sum(
+        map(len, rounds)
+    )
 
 
 def main(run: str) -> None:
@@ -113,7 +118,9 @@ def main(run: str) -> None:
     ours, theirs = draw_rounds(source, Split.TEST, settings)
 
     def score(number):
-        return len(scorer.read(store, ours[number], consult(predictor.expert, store, ours[number]).token).answer)
+        return len(
+            scorer.read(store, ours[number], consult(predictor.expert, store, ours[number]).token).answer
+        )
 
     peer = Peer(backbone, settings, scorer.model.backbone.dtype, flat)
     peer.model = peer.model.merge_and_unload().eval()

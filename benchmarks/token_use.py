@@ -33,8 +33,17 @@ def main(run: str) -> None:
     scores = {name: expit(logit.astype(float)) for name, logit in logits.items()}
     print(f"{len(samples):,} rows of {len(set(samples.user))} users; correction weight {llm.card.weight}")
     for name, score in scores.items():
-        print(f"{name:32}", "{value:.4f} [{low:.4f}, {high:.4f}]".format(**estimate(samples.label, score, samples.user)["auc"]))
-    for name, base in (("own Yes/No", "expert"), ("shuffled tokens", "own Yes/No"), ("default score", "expert")):
+        print(
+            f"{name:32}",
+            "{value:.4f} [{low:.4f}, {high:.4f}]".format(
+                **estimate(samples.label, score, samples.user)["auc"]
+            ),
+        )
+    for name, base in (
+        ("own Yes/No", "expert"),
+        ("shuffled tokens", "own Yes/No"),
+        ("default score", "expert"),
+    ):
         gain = paired_gain(samples.label, scores[name], scores[base], samples.user)["auc"]
         print(f"{f'{name} - {base}':32}", "{value:+.4f} [{low:+.4f}, {high:+.4f}]".format(**gain))
 

@@ -20,6 +20,7 @@ from raysys.features.subgraphs import Subgraphs
 
 HEADS = (8, 1)
 SLOPE = 0.2
+CACHED_NUMBERS = 2**18
 RELATIONS = (
     ("user", "interacted", "item"),
     ("item", "clicked_by", "user"),
@@ -51,7 +52,8 @@ class GraphLayer(nn.Module):
         self.attend_user_HD = nn.Parameter(torch.randn(heads, width) / math.sqrt(width))
 
     def update(self, kind: str, messages: Tensor) -> Tensor:
-        merged: Tensor = self.merge[kind](F.elu(messages))
+        """Eq. 5 leaves the activation open. ReLU costs a fraction of ELU, and this is the widest tensor."""
+        merged: Tensor = self.merge[kind](F.relu(messages, inplace=True))
         return merged
 
     def user(self, user_BD: Tensor, items_BKD: Tensor, present_BK: Tensor) -> tuple[Tensor, Tensor]:
@@ -65,8 +67,14 @@ class GraphLayer(nn.Module):
         return self.update("user", messages_BHE.flatten(1)), weight_BHK.mean(1)
 
     def items(self, user_BD: Tensor, features_BKD: Tensor) -> Tensor:
-        messages = self.send["has_instance"](features_BKD).add_(self.send["interacted"](user_BD)[:, None])
-        return self.update("item", messages)
+        """On a CPU, a few samples at a time: their messages then stay in its cache."""
+        from_user_B1E = self.send["interacted"](user_BD)[:, None]
+        rows = max(1, CACHED_NUMBERS // (features_BKD.shape[1] * from_user_B1E.shape[2]))
+        rows = rows if user_BD.is_cpu else len(user_BD)
+        parts = zip(features_BKD.split(rows), from_user_B1E.split(rows), strict=True)
+        return torch.cat(
+            [self.update("item", self.send["has_instance"](part) + user) for part, user in parts]
+        )
 
     def features(self, items_BKD: Tensor) -> Tensor:
         return self.update("feature", self.send["belongs_to"](items_BKD))

@@ -72,7 +72,12 @@ def _attend(
 
 
 def _by_matmul(
-    module: nn.Module, query: Tensor, key: Tensor, value: Tensor, attention_mask: Tensor | None, **options: Any
+    module: nn.Module,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attention_mask: Tensor | None,
+    **options: Any,
 ) -> tuple[Tensor, None]:
     """On a CPU in bfloat16, plain products beat the fused kernel about twofold at these shapes."""
     if attention_mask is None or any(options.get(name) is not None for name in ("softcap", "position_bias")):
