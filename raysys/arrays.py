@@ -41,4 +41,5 @@ def run_starts(values: Array) -> Array:
 def rank_in_run(values: Array) -> Array:
     """For each element, how many equal ones come directly before it."""
     starts = run_starts(values)
-    return np.arange(len(values)) - np.repeat(starts, np.diff(np.r_[starts, len(values)]))
+    ranks: Array = np.arange(len(values)) - np.repeat(starts, np.diff(starts, append=len(values)))
+    return ranks

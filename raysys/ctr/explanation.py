@@ -18,7 +18,7 @@ class Explanation:
     prompt: str | None
     """None for a model without a language model."""
     neighbours: pd.DataFrame
-    """The events in the subgraph: `relation`, `item`, `title`, `rating`, `timestamp`, `similarity`, `attention`."""
+    """Columns `relation`, `item`, `title`, `rating`, `timestamp`, `similarity` and `attention`."""
 
 
 def list_neighbours(store: FeatureStore, sample: Samples, attention: Array) -> pd.DataFrame:

@@ -47,7 +47,7 @@ class Picker:
         self._borrow_factors()
 
     def candidates(self, user: int, horizon: int, count: int) -> tuple[Array, Array]:
-        """At least `count` items that the user has not seen, if there are as many, and all signals but `like`."""
+        """At least `count` unseen items, if there are as many, and all their signals but `like`."""
         histories, vectors, events = (
             self.store.histories,
             self.store.items.vectors,

@@ -63,12 +63,12 @@ class Predictor:
         return f"<Predictor {self.version} from {self.folder}>"
 
     def knowing(self, *, items: Frame | None = None, users: Frame | None = None) -> Self:
-        """A predictor that also knows the features of new items and users. Rows of known ids are passed over."""
+        """A predictor that also knows the features of new items and users. Known ids are passed over."""
         tables = (None if frame is None else _table(frame) for frame in (items, users))
         return replace(self, store=with_newcomers(self.store, self.folder, self.manifest.encoder, *tables))
 
     def predict(self, frame: Frame, scorer: Scorer | None = None) -> Array:
-        """The probability that each row's `user` likes its `item`. Rows may have a `timestamp` and context."""
+        """The probability that each row's `user` likes its `item`, at its `timestamp` if it has one."""
         return self.score_pairs(parse_pairs(_table(frame), self.store.constants.columns), scorer)
 
     def score_pairs(self, pairs: pa.Table, scorer: Scorer | None = None) -> Array:
@@ -204,4 +204,6 @@ def _table(frame: Frame) -> pa.Table:
             columns.append(pa.array(cells, from_pandas=True))
         except pa.ArrowException, OverflowError:  # Arrow has no column of mixed numbers and text.
             columns.append(pa.array(pd.Series(cells, dtype=object).astype("string")))
+    if len(set(map(len, columns))) > 1:
+        raise InputError(f"The columns {', '.join(names)} differ in length. Give each a cell for every row.")
     return pa.table(columns, names)

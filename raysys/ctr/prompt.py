@@ -114,7 +114,7 @@ class Prompter:
             yield pack()
 
     def _flat_packs(self, samples: Samples) -> Iterator[tuple[Array, Pack]]:
-        questions = list(map(self._flat_question, samples.item.tolist(), self._lines(samples)))
+        questions = list(map(self._flat_question, samples.item.tolist(), self._lines(samples), strict=True))
         order = np.argsort([-len(question.tokens) for question in questions], kind="stable")
         while len(order):
             count = max(1, self.settings.pack_tokens // len(questions[order[0]].tokens))

@@ -10,7 +10,7 @@ from raysys.training.settings import LoopSettings
 
 class LlmSettings(BackboneSettings, LoopSettings):
     layout: Literal["masked", "flat"] = "masked"
-    """`masked` computes a history line once for all the questions that read it; `flat` is the paper's prompt."""
+    """`masked` computes a history line once for all questions that read it; `flat` is the paper's prompt."""
     score: Literal["correction", "answer"] = "correction"
     """`correction` adds a learned, shrunk term to the expert's logit; `answer` is Yes against No."""
     teacher: float = Field(0.75, ge=0, le=1)

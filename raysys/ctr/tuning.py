@@ -66,7 +66,7 @@ class TuningTask:
             else:
                 expert_Q = torch.from_numpy(advice.logit[rows]).to(hidden_QD)
                 answer_Q, correction_Q = model.logits(hidden_QD, prompter)
-                # A label is a noisy teacher of how to read the token; the expert's probability is a quiet one.
+                # The expert's probability teaches how to read the token with less noise than a label does.
                 target_Q = label_Q.lerp(expert_Q.sigmoid(), self.settings.teacher)
                 logits, targets = (
                     torch.cat([answer_Q, expert_Q + correction_Q]),

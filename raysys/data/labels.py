@@ -16,6 +16,8 @@ class Labels:
     words: str
     remedy: str
     """What to do when the rule gives one class only."""
+    delayed: bool = False
+    """Whether the table `late` (row, time) holds the impressions whose first reaction came after them."""
 
 
 def choose_labels(
@@ -82,11 +84,13 @@ def from_events(
                 ORDER BY "timestamp", row) = 1 AS opening
         FROM log;
         CREATE TABLE credits AS
-        SELECT r.row AS reaction, r.opening, i.row AS impression
+        SELECT r.row AS reaction, r.opening, r.time, i.row AS impression, i.time AS shown
         FROM (FROM steps WHERE reaction) r ASOF LEFT JOIN (FROM steps WHERE opening AND NOT reaction) i
             ON r.user = i.user AND r.item = i.item AND r.request = i.request AND r.time >= i.time;
         UPDATE log SET rating = (row IN (
-            SELECT coalesce(impression, reaction) FROM credits WHERE impression IS NOT NULL OR opening))::INT
+            SELECT coalesce(impression, reaction) FROM credits WHERE impression IS NOT NULL OR opening))::INT;
+        CREATE TABLE late AS
+        SELECT impression AS row, min(time) AS time FROM credits GROUP BY ALL HAVING min(time) > min(shown)
     """)
     (folded,) = one(
         db,
@@ -103,4 +107,13 @@ def from_events(
         f"such as row {row}.",
     )
     words = f"an impression followed by {' or '.join(wanted)}"
-    return Labels("clicks", "rating = 1", words, "Choose other events with --positive.")
+    return Labels("clicks", "rating = 1", words, "Choose other events with --positive.", delayed=True)
+
+
+def delay_reactions(db: Database) -> None:
+    """Let histories learn of a reaction when it came: until then, its impression counts as passed over."""
+    db.execute("""
+        INSERT INTO events SELECT events.* REPLACE (late.time AS time, NULL AS request, true AS reaction)
+        FROM events JOIN late USING (row);
+        UPDATE events SET rating = 0 WHERE NOT reaction AND row IN (SELECT row FROM late)
+    """)

@@ -11,7 +11,7 @@ from raysys.data import features, protocols
 from raysys.data.database import Database, Findings, connect, literal, one
 from raysys.data.datasets import Dataset, resolve
 from raysys.data.entities import Entity, count_unknown, read_entities, write_entities
-from raysys.data.labels import Labels, choose_labels
+from raysys.data.labels import Labels, choose_labels, delay_reactions
 from raysys.data.log import find_roles, read_log
 from raysys.data.reader import Reader
 from raysys.data.roles import matching
@@ -154,19 +154,22 @@ def write_events(
         CREATE TABLE events AS
         SELECT row::INT AS row, users.number AS user, items.number AS item, "timestamp" AS time,
             CASE WHEN request IS NOT NULL THEN hash(request) END AS request,
-            coalesce(rating, 1)::FLOAT AS rating, ({labels.positive})::TINYINT AS label
+            coalesce(rating, 1)::FLOAT AS rating, ({labels.positive})::TINYINT AS label, false AS reaction
         FROM (SELECT row, user, item, "timestamp", request, rating FROM log) log
         JOIN (SELECT id, number FROM users) users ON log.user = users.id
         JOIN (SELECT id, number FROM items) items ON log.item = items.id;
         CREATE TABLE context AS SELECT row{features.keys(context)} FROM log WHERE {bool(context)};
         DROP TABLE log
     """)
+    if labels.delayed:
+        delay_reactions(db)
     protocol = protocols.benchmark if settings.protocol == "benchmark" else protocols.production
     placed = protocol(db, source, timed, settings.seed)
     if labels.feedback == "positives":
         placed = protocols.with_negatives(db, placed, settings.negatives, settings.seed)
     else:
-        placed = f"SELECT *, false AS sampled FROM ({placed})"
+        split = f"CASE WHEN reaction THEN {Split.REACTION:d} ELSE split END"
+        placed = f"SELECT * REPLACE ({split} AS split), false AS sampled FROM ({placed})"
     select = """user::INT AS user, item::INT AS item, time, rating::FLOAT AS rating, label::TINYINT AS label,
         split::TINYINT AS split, horizon::INT AS horizon, sampled"""
     queries = {EVENTS: f"SELECT {select} FROM ({placed})"}
@@ -177,7 +180,7 @@ def write_events(
 
 
 def count_samples(db: Database, source: str, labels: Labels, out: Path, findings: Findings) -> dict[str, int]:
-    events = db.read_parquet(glob.escape(str(out / EVENTS))).filter(f"split != {Split.HISTORY:d}")
+    events = db.read_parquet(glob.escape(str(out / EVENTS))).filter(f"split >= {Split.TRAIN:d}")
     samples = {}
     for split, count, rate in events.aggregate("split, count(*), avg(label)").order("split").fetchall():
         name = Split(split).name.lower()
@@ -186,6 +189,8 @@ def count_samples(db: Database, source: str, labels: Labels, out: Path, findings
             require_both_classes(rate, f"training sample of {source}", labels)
         elif rate in {0, 1}:
             findings.notes.append(f"The {name} samples are all of one class, so they have no AUC.")
+    if len(samples) < 3:
+        raise InputError(f"The impressions in {source} are {protocols.TOO_FEW} Use a longer log.")
     return samples
 
 

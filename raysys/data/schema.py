@@ -6,7 +6,7 @@
 |---|---|---|
 | `user`, `item` | int32 | row in `users.parquet` and `items.parquet` |
 | `time` | int64 | microseconds since 1970, UTC; 0 where the log has no times |
-| `rating` | float32 | the rating; the label where the log has no ratings |
+| `rating` | float32 | the rating; in a log without ratings, the label as far as it was known at `time` |
 | `label` | int8 | 0 or 1 |
 | `split` | int8 | a `Split` |
 | `horizon` | int32 | the row may see just the rows before this position, which is never past its own |
@@ -37,6 +37,8 @@ type Feedback = Literal["ratings", "clicks", "positives"]
 
 
 class Split(IntEnum):
+    REACTION = -2
+    """A click or purchase that came after its impression. It enters histories, and is no sample."""
     HISTORY = -1
     TRAIN = 0
     VALIDATION = 1

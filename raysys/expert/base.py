@@ -40,7 +40,7 @@ def embedding(rows: int, width: int) -> nn.Embedding:
 
 
 def lookup(table_ND: Tensor, rows: Tensor) -> Tensor:
-    """`table_ND[rows]`. Its gradient is summed in a fixed order on the CPU, and sooner than an embedding's."""
+    """`table_ND[rows]`. On a CPU its gradient is summed in a fixed order, sooner than an embedding's."""
     return table_ND.index_select(0, rows.flatten()).view(*rows.shape, table_ND.shape[1])
 
 
@@ -59,7 +59,7 @@ class Fields(nn.Module):
         self.register_buffer("unknown_T", torch.tensor(vocabulary.unknown), persistent=False)
 
     def forward(self, tokens_BT: Tensor, forget: float = 0.0) -> Tensor:
-        """In training, a share `forget` of the rows become unknown, which teaches what to do with new ones."""
+        """In training, a share `forget` of the rows become unknown, to teach what to do with new ones."""
         if self.training and forget:
             lost_B1 = torch.rand(len(tokens_BT), 1, device=tokens_BT.device) < forget
             tokens_BT = torch.where(lost_B1, self.unknown_T, tokens_BT)

@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from raysys.errors import InputError
 from raysys.expert.paper import RELATIONS, SLOPE, GraphLayer, Nodes, PaperExpert
@@ -41,7 +41,7 @@ def heterograph(present_BK: Tensor) -> Any:
 
 
 class DglExpert(PaperExpert):
-    """Its saved weights are those of `PaperExpert`, so a trained model needs no DGL. It reports no attention."""
+    """It saves the weights of `PaperExpert`, so a trained model needs no DGL. It reports no attention."""
 
     def __init__(self, constants: Constants, settings: ExpertSettings) -> None:
         super().__init__(constants, settings)
@@ -72,7 +72,7 @@ class DglExpert(PaperExpert):
         return states["user"], states["item"][sizes_B.cumsum(0) - sizes_B], torch.zeros(present_BK.shape)
 
 
-def _convolution(layer: GraphLayer, width: int) -> nn.Module:
+def _convolution(layer: GraphLayer, width: int) -> Any:
     dgl = _dgl()
     relations = {}
     for _, name, _ in RELATIONS:
@@ -82,5 +82,4 @@ def _convolution(layer: GraphLayer, width: int) -> nn.Module:
         del relation.attn_l, relation.attn_r
         relation.attn_l = relation.attn_r = torch.zeros(1, layer.heads, width)
         relations[name] = relation
-    convolution: nn.Module = dgl.nn.HeteroGraphConv(relations, aggregate="sum")
-    return convolution
+    return dgl.nn.HeteroGraphConv(relations, aggregate="sum")

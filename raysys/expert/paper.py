@@ -58,7 +58,7 @@ class GraphLayer(nn.Module):
 
     def user(self, user_BD: Tensor, items_BKD: Tensor, present_BK: Tensor) -> tuple[Tensor, Tensor]:
         """The new user node and its attention. Items are averaged before they are projected, not after."""
-        send_HED = self.send["clicked_by"].weight.unflatten(0, (self.heads, -1))
+        send_HED = self.send.get_parameter("clicked_by.weight").unflatten(0, (self.heads, -1))
         item_HD = torch.einsum("he,hed->hd", self.attend_item_HD, send_HED)
         user_HD = torch.einsum("he,hed->hd", self.attend_user_HD, send_HED)
         match_BHK = F.leaky_relu((items_BKD @ item_HD.T).mT + (user_BD @ user_HD.T)[..., None], SLOPE)

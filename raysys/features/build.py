@@ -50,13 +50,18 @@ class Log:
         items, users = (pq.read_table(folder / name) for name in (schema.ITEMS, schema.USERS))
         return cls(Summary.load(folder), events, items, users, context)
 
+    def known_labels(self, rows: Array) -> Array:
+        """The labels that histories may hold: an impression's click may still be to come."""
+        column = "rating" if self.summary.columns.feedback == "clicks" else "label"
+        return self.events[column][rows].astype(np.int8)
+
 
 def fit_constants(log: Log, text_width: int, settings: FeatureSettings) -> Constants:
     events, columns = log.events, log.summary.columns
     train_end = int(np.flatnonzero(events["split"] == Split.TRAIN)[-1]) + 1
     item_events, user_events = (_training_counts(log, role, train_end) for role in ("item", "user"))
     trained = np.flatnonzero(~events["sampled"][:train_end])
-    ratings, positive_rate = events["rating"][trained], float(events["label"][trained].mean())
+    ratings, positive_rate = events["rating"][trained], float(log.known_labels(trained).mean())
     levels = np.unique(ratings)
     if len(levels) > MAX_LEVELS:
         levels = np.unique(np.quantile(ratings, np.linspace(0, 1, MAX_LEVELS), method="nearest"))
@@ -90,10 +95,11 @@ def fit_constants(log: Log, text_width: int, settings: FeatureSettings) -> Const
 def build_store(log: Log, vectors: Array, constants: Constants) -> FeatureStore:
     """`vectors` has one row for each row of the items table."""
     real = np.flatnonzero(~log.events["sampled"]).astype(np.int32)
-    columns = {name: log.events[name][real] for name in ("user", "item", "time", "label", "horizon")}
+    columns = {name: log.events[name][real] for name in ("user", "item", "time", "horizon")}
     ratings, levels = log.events["rating"][real], np.array(constants.levels)
     events = Events(
         position=real,
+        label=log.known_labels(real),
         rating=((ratings - constants.rating_mean) / constants.rating_scale).astype(np.float32),
         level=np.searchsorted((levels[1:] + levels[:-1]) / 2, ratings).astype(np.int8),
         **columns,
@@ -117,9 +123,10 @@ def build_store(log: Log, vectors: Array, constants: Constants) -> FeatureStore:
 def list_queries(log: Log, constants: Constants) -> dict[str, Array]:
     """The rows to describe, sorted by user and then position."""
     order = np.argsort(log.events["user"], kind="stable").astype(np.int32)
-    wanted = log.events["split"][order] != Split.HISTORY
+    split = log.events["split"][order]
+    wanted = split >= Split.TRAIN
     early = rank_in_run(log.events["user"][order]) < FIRST_EVENTS
-    first = np.flatnonzero(~wanted & early & (order < constants.train_end))
+    first = np.flatnonzero((split == Split.HISTORY) & early & (order < constants.train_end))
     limit = int(FIRST_EVENTS_SHARE * log.summary.samples["train"])
     wanted[np.random.default_rng(0).permutation(first)[:limit]] = True
     rows = order[wanted]

@@ -44,7 +44,7 @@ class Histories(NamedTuple):
 
 
 class Tallies(NamedTuple):
-    """The training period's events sorted by item, then position, with the totals up to and including each."""
+    """The training period's events by item, then position, with the totals up to and including each."""
 
     start: Array
     position: Array
@@ -72,10 +72,9 @@ def index_events(events: Events, users: int, items: int, train_end: int) -> tupl
         np.zeros((trained.sum(), 3), np.float32),
     )
     order = np.argsort(events.user, kind="stable")
+    columns = {name: getattr(events, name)[order] for name in Histories._fields if name in Events._fields}
     histories = Histories(
-        _starts(events.user, users),
-        *(getattr(events, name)[order] for name in Histories._fields[1:-1]),
-        expected=np.zeros(len(order), np.float32),
+        start=_starts(events.user, users), expected=np.zeros(len(order), np.float32), **columns
     )
     _accumulate(events, histories, tallies, train_end)
     ticks = run_starts(events.time)
@@ -84,7 +83,7 @@ def index_events(events: Events, users: int, items: int, train_end: int) -> tupl
 
 
 def _starts(owners: Array, count: int) -> Array:
-    return np.r_[0, np.bincount(owners, minlength=count).cumsum()]
+    return np.cumulative_sum(np.bincount(owners, minlength=count), include_initial=True)
 
 
 @njit(cache=True)

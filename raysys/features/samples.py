@@ -63,7 +63,8 @@ class Samples:
 
 def runs_of(users: Array, length: int) -> Array:
     """Number the runs of at most `length` neighbouring rows of one user."""
-    return np.cumsum(rank_in_run(users) % length == 0) - 1
+    runs: Array = np.cumsum(rank_in_run(users) % length == 0) - 1
+    return runs
 
 
 def draw_runs(users: Array, count: int, length: int, seed: int) -> Array:

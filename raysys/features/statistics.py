@@ -1,4 +1,4 @@
-"""Running statistics of a user and a target item, compiled. A residual is a rating less the item's quality."""
+"""Running statistics of a user and a target item. A residual is a rating less the item's quality."""
 
 import numpy as np
 from numba import njit

@@ -86,7 +86,7 @@ class FeatureStore:
         return Samples(user, item, queries.time, *found, context, label, position)
 
     def ask(self, user: Array, item: Array, time: np.ma.MaskedArray) -> Queries:
-        """Queries at the given times. Where one is masked: just after the user's, or else the log's, last event."""
+        """Queries at these times. A masked one is just after the user's, or else the log's, last event."""
         start, stop = self.histories.start[user], self.histories.start[user + 1]
         latest = np.where(stop > start, self.histories.time[stop - 1], self.clock.time[-1])
         untimed = np.ma.getmaskarray(time)

@@ -22,7 +22,7 @@ class TextEncoder:
 
     @torch.inference_mode()
     def __call__(self, texts: list[str]) -> Array:
-        """Texts of one length are batched together: there is no padding, so none is needed of the tokenizer."""
+        """Texts of one length are batched together, so the tokenizer needs no padding token."""
         limit = min(MAX_TOKENS, getattr(self.model.config, "max_position_embeddings", MAX_TOKENS))
         ids = self.tokenizer(texts, truncation=True, max_length=limit, split_special_tokens=True)["input_ids"]
         lengths = np.array([len(row) for row in ids])

@@ -87,7 +87,7 @@ class Pretrained(BaseModel, frozen=True):
 
 @cache
 def _import_bitsandbytes() -> None:
-    """Import it before peft does. On some CPUs it would otherwise fetch and run an unpinned kernel from the hub."""
+    """Import it before peft does: on some CPUs it would fetch and run an unpinned kernel from the hub."""
     with (
         patch("kernels.get_kernel", side_effect=RuntimeError),
         patch.object(getLogger("bitsandbytes.backends.cpu.ops"), "disabled", True),

@@ -7,7 +7,7 @@ from raysys.section import Section
 
 class KnowledgeSettings(Section):
     model: str = "sentence-transformers/all-MiniLM-L6-v2"
-    """A hub id or a folder: a sentence encoder or a causal language model. `llm` means `llm.model`, in `llm.bits`."""
+    """A sentence encoder or a causal model, as a hub id or a folder. `llm` is `llm.model` in `llm.bits`."""
     revision: str | None = None
     """The hub revision; by default the cached one, or else the latest."""
     dimensions: NonNegativeInt = 64

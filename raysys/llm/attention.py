@@ -58,7 +58,7 @@ def _attend(
 
     def gathered(tensor_1HTD: Tensor) -> Tensor:
         rows = tensor_1HTD[0].transpose(0, 1).index_select(0, blocks.keys_NK.flatten())
-        return rows.unflatten(0, (count, -1)).transpose(1, 2)
+        return rows.view(count, -1, *rows.shape[1:]).transpose(1, 2)
 
     lines_THD, rest_QHD = query[0].transpose(0, 1).split([count * BLOCK, query.shape[2] - count * BLOCK])
     lines_NHLD, rest_1HQD = (

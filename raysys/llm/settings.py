@@ -25,7 +25,7 @@ class BackboneSettings(Section):
     """LoRA's update is scaled by `lora_alpha / lora_rank`."""
     lora_dropout: float = Field(0.0, ge=0, lt=1)
     """Dropout on LoRA's input."""
-    lora_targets: list[str] = []
+    lora_targets: list[str] = Field(default_factory=list)
     """Names of the layers to adapt; by default peft's choice for the architecture, mostly query and value."""
     gradient_checkpointing: bool = False
     """Compute activations again in the backward pass, to save memory."""

@@ -104,8 +104,8 @@ class Cluster(ExitStack):
             if private and each * settings.workers > available.get(name, 0):
                 raise InputError(
                     f"The settings ask for {each * settings.workers:g} {name}(s), and this machine has "
-                    f"{available.get(name, 0):g}. Lower ray.{name.lower()}s or ray.workers, use --preset cpu, "
-                    "or join a cluster with --address."
+                    f"{available.get(name, 0):g}. Lower ray.{name.lower()}s or ray.workers, "
+                    "use --preset cpu, or join a cluster with --address."
                 )
         return Pool(settings.workers, cpus, gpus)
 

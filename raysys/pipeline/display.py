@@ -29,7 +29,7 @@ class Display:
         if stream is not sys.__stderr__:  # A notebook's or a test's stream is not the descriptor.
             yield
             return
-        with open(os.dup(2), "w", encoding=self.console.encoding, errors="replace") as copy:
+        with os.fdopen(os.dup(2), "w", encoding=self.console.encoding, errors="replace") as copy:
             self.console.file = copy
             try:
                 yield

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from raysys.arrays import save_arrays
+from raysys.arrays import Array, save_arrays
 from raysys.ctr.folder import REDUCTION, EncoderCard
 from raysys.knowledge.reduction import Reduction
 from raysys.pipeline.actors import Work, map_blocks
@@ -33,7 +33,7 @@ def embed_items(
     distinct = sorted(set(filter(None, texts)), key=lambda text: (len(text), text))
     table = pa.table({"text": distinct})
     blocks = [table.slice(start, BLOCK) for start in range(0, len(table), BLOCK)]
-    found = {}
+    found: dict[str, Array] = {}
     for block in map_blocks("embeddings", partial(_embedder, encoder), blocks, cluster.connect(), display):
         vectors = block["vector"].combine_chunks().flatten().to_numpy().reshape(len(block), -1)
         found |= dict(zip(block["text"].to_pylist(), vectors, strict=True))

@@ -1,6 +1,8 @@
 """The samples stage: the feature store, then every sample's features, sharded by user on Ray Data."""
 
 from collections.abc import Iterator
+from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -30,14 +32,12 @@ def make_samples(
     count = cluster.settings.shards
     cuts = shard_cuts(users, -(-len(users) // SHARD_ROWS) if count == "auto" else count)
     cluster.connect()
-    shards = [{"start": start, "stop": stop} for start, stop in zip(cuts[:-1], cuts[1:], strict=True)]
+    shards = [{"start": start, "stop": stop} for start, stop in pairwise(cuts)]
     dataset = ray.data.from_items(shards, override_num_blocks=len(shards))
     dataset.set_name("samples")
     done = 0
     display.progress("samples", 0, len(users))
-    for result in dataset.map_batches(
-        describe_shards, fn_kwargs={"folder": out}, batch_size=None
-    ).iter_rows():
+    for result in dataset.map_batches(partial(describe_shards, folder=out), batch_size=None).iter_rows():
         done += result["rows"]
         display.progress("samples", done, len(users))
 

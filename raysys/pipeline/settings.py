@@ -70,7 +70,7 @@ class Settings(Section):
 
 def all_keys(section: type[BaseModel] = Settings, prefix: str = "") -> dict[str, Any]:
     """Each setting's dotted key and its pydantic field."""
-    keys = {}
+    keys: dict[str, Any] = {}
     for name, field in section.model_fields.items():
         nested = isinstance(field.default, Section)
         keys |= all_keys(type(field.default), f"{name}.") if nested else {prefix + name: field}

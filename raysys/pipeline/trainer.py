@@ -31,7 +31,8 @@ def run_workers(job: Job, pool: Pool, display: Display, out: Path) -> None:
     name = "-".join(out.name.split("-")[-2:])
     storage, board = out.parent / ".checkpoints", out / ".progress"
     trainer = TorchTrainer(
-        lambda: _work(job, pool, board),
+        # Ray's annotations describe its first Train API, in which a worker returned nothing.
+        lambda: _work(job, pool, board),  # type: ignore[arg-type]
         scaling_config=ray.train.ScalingConfig(
             num_workers=pool.size,
             use_gpu=bool(pool.gpus),
@@ -48,7 +49,7 @@ def run_workers(job: Job, pool: Pool, display: Display, out: Path) -> None:
     watcher = Thread(target=_watch, args=(board, display, finished), daemon=True)
     watcher.start()
     try:
-        complaint = trainer.fit().return_value
+        complaint = trainer.fit().return_value  # type: ignore[attr-defined]
     finally:
         finished.set()
         watcher.join()

@@ -158,7 +158,7 @@ class _Loop:
         if not math.isfinite(value):
             raise InputError(
                 f"{what} is not finite, so the {self.task.name} was not saved. Lower "
-                f"{self.task.name}.learning_rate (now {self.settings.learning_rate:g}), or train in more bits."
+                f"{self.task.name}.learning_rate (now {self.settings.learning_rate:g}), or use more bits."
             )
 
     def _show(self) -> None:

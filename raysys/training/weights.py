@@ -22,7 +22,8 @@ def assign(tensors: Mapping[str, Tensor], saved: Mapping[str, Tensor]) -> None:
     wanted, found = ({(name, value.shape) for name, value in side.items()} for side in (tensors, saved))
     if odd := sorted(wanted ^ found):
         raise InputError(
-            f"The saved weights do not fit the model, starting at {odd[0][0]}. Restore the model or train again."
+            f"The saved weights do not fit the model, starting at {odd[0][0]}. "
+            "Restore the model or train again."
         )
     for name, tensor in tensors.items():
         tensor.copy_(saved[name])

@@ -1,5 +1,6 @@
 import pytest
 
+from raysys.data.schema import Split
 from raysys.errors import InputError
 
 
@@ -62,17 +63,19 @@ b,y,r3,view,6,4
 b,z,r3,click,7,
 """)
     result = prepared(log, positive=["click", "purchase"], context=["position"])
-    assert result.events("user", "item", "label", "horizon") == [
-        ("a", "x", 1, 0),
-        ("a", "y", 0, 0),
-        ("a", "x", 0, 2),
-        ("b", "y", 0, 3),
-        ("b", "z", 1, 3),
+    assert result.events("user", "item", "label", "rating", "horizon", "split") == [
+        ("a", "x", 1, 0, 0, Split.TRAIN),
+        ("a", "y", 0, 0, 0, Split.TRAIN),
+        ("a", "x", 1, 1, 2, Split.REACTION),
+        ("a", "x", 0, 0, 3, Split.TRAIN),
+        ("b", "y", 0, 0, 4, Split.VALIDATION),
+        ("b", "z", 1, 1, 4, Split.TEST),
     ]
-    assert [row["column:position"] for row in result.rows("context")] == [1, 2, 3, 4, None]
+    assert [row["column:position"] for row in result.rows("context")] == [1, 2, 1, 3, 4, None]
     assert result.summary.problems == {"positives_without_impression": 1}
 
 
 def test_without_requests_the_latest_impression_takes_the_credit(write, prepared):
     log = write("user,item,event,time\na,x,view,1\na,x,view,2\na,x,click,3\na,x,view,4\na,y,view,5\n")
-    assert prepared(log, positive=["click"]).events("label") == [(0,), (1,), (0,), (0,)]
+    events = prepared(log, positive=["click"]).events("label", "split")
+    assert [label for label, split in events if split != Split.REACTION] == [0, 1, 0, 0]

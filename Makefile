@@ -1,0 +1,41 @@
+# Every target does its own set-up. Nothing is installed outside this folder.
+BIN := .venv/bin
+UV := $(shell command -v uv || echo .uv/bin/uv)
+# Without compiled bytecode every Ray worker compiles torch anew.
+INSTALL := $(UV) pip install --quiet --compile-bytecode --python $(BIN)/python
+
+.PHONY: setup demo test test-slow lint constraints
+
+setup: .venv/.installed
+
+demo: setup
+	$(BIN)/raysys demo
+
+test: setup
+	$(BIN)/pytest
+
+test-slow: setup
+	$(BIN)/pytest -m slow
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+constraints: | $(UV)
+	$(UV) pip compile --quiet --upgrade --universal --no-header --no-annotate --group dev \
+		--output-file constraints.txt pyproject.toml
+
+.uv/bin/uv:
+	python3 -m venv .uv
+	.uv/bin/pip install --quiet uv
+
+.venv/.installed: pyproject.toml constraints.txt .python-version | $(UV)
+	$(UV) venv --quiet --allow-existing .venv
+	$(INSTALL) --constraints constraints.txt --editable . --group dev
+# DGL has no build for this Python, but the 3.11 wheel reaches its library through ctypes and works.
+	$(INSTALL) --target "$$($(BIN)/python -c 'import site; print(site.getsitepackages()[0])')" \
+		--python-version 3.11 --no-deps --only-binary dgl dgl==1.1.3 \
+		|| echo "DGL has no wheel for this machine. Only expert.engine=dgl needs it."
+	touch $@

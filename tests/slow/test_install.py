@@ -1,0 +1,51 @@
+"""The package as users install it, outside the checkout."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from tests.command import options, raysys
+
+pytestmark = pytest.mark.slow
+
+ROOT = Path(__file__).parents[2]
+UV = shutil.which("uv") or ROOT / ".uv" / "bin" / "uv"
+SHORT = {"expert.epochs": 1, "llm.train_samples": 16, "llm.validation_samples": 16, "llm.test_samples": 32}
+
+
+def call(*command):
+    subprocess.run(command, check=True, cwd=ROOT)
+
+
+def wheel(folder):
+    call(UV, "build", "--quiet", "--wheel", "--out-dir", folder)
+    return next(folder.glob("*.whl"))
+
+
+def git_url(folder):
+    """A repository of the working tree, which may have changes or no history."""
+    git = ["git", f"--git-dir={folder}", "-c", "user.name=test", "-c", "user.email=test@example.com"]
+    call("git", "init", "--quiet", "--bare", folder)
+    call(*git, "--work-tree=.", "add", ".")
+    call(*git, "--work-tree=.", "commit", "--quiet", "--message=All")
+    return f"git+{folder.as_uri()}"
+
+
+@pytest.mark.parametrize("source", [wheel, git_url])
+def test_the_demo_runs_with_its_pretrained_models(tmp_path, source):
+    call(UV, "venv", "--quiet", tmp_path / "env")
+    install = [UV, "pip", "install", "--quiet", "--python", tmp_path / "env", "-c", "constraints.txt"]
+    call(*install, source(tmp_path / "source"))
+    # Python compiles just the modules that it uses, once.
+    environment = {key: value for key, value in os.environ.items() if key != "PYTHONDONTWRITEBYTECODE"}
+    done = raysys(
+        "demo", *options(SHORT), program=[tmp_path / "env/bin/raysys"], cwd=tmp_path, env=environment
+    )
+    assert "language model - expert" in done.stdout
+    rows = pd.read_parquet(tmp_path / "runs/demo/predictions.parquet")
+    assert (len(rows), rows["score"].count()) == (9665, 32)
+    shutil.rmtree(tmp_path / "env")

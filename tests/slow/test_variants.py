@@ -1,0 +1,48 @@
+"""Whole runs through the command, each on a private Ray."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from raysys import InputError, Predictor
+from tests import logs
+from tests.command import options, raysys
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.mark.parametrize("bits", [8, 4])
+def test_the_paper_preset(backbone, tmp_path, bits):
+    log, tables = logs.saved(tmp_path, *logs.planted())
+    small = {"train_samples": 32, "validation_samples": 16, "test_samples": 24, "batch_size": 8}
+    settings = {"llm.model": backbone("llama"), "llm.bits": bits, "expert.engine": "dgl", "expert.epochs": 5}
+    settings |= {f"llm.{key}": value for key, value in small.items()}
+    run = tmp_path / "run"
+    raysys("train", log, "--items", tables["items"], "--out", run, "--preset", "paper", *options(settings))
+
+    predictor, rows = Predictor.load(run), pd.read_parquet(run / "predictions.parquet").dropna()
+    layers = {type(layer).__name__ for layer in predictor.llm.model.modules()}
+    assert {8: "Linear8bitLt", 4: "Linear4bit"}[bits] in layers
+    assert (predictor.manifest.encoder.bits, predictor.store.constants.text_width) == (bits, 64)
+    assert json.loads((run / "metrics.json").read_text())["test"]["scorers"]["expert"]["auc"]["value"] > 0.65
+    assert rows["score"].nunique() == 24
+    np.testing.assert_allclose(predictor.predict(rows), rows["score"], atol=0.02)
+
+
+def test_positives_without_times_or_a_catalog(tmp_path):
+    random = np.random.default_rng(0)
+    user = random.integers(300, size=4000)
+    log = pd.DataFrame({"user": user, "item": 30 * (user % 4) + random.geometric(0.1, 4000) % 30})
+    done = raysys("train", logs.saved(tmp_path, log)[0], "--out", tmp_path / "run", "--until", "expert")
+    assert "ray" not in done.stdout.lower().replace(str(tmp_path).lower(), "")
+    assert "INFO" not in done.stderr
+    assert "INFO" in (tmp_path / "run" / "ray.log").read_text()
+
+    predictor = Predictor.load(tmp_path / "run")
+    metrics = json.loads((tmp_path / "run" / "metrics.json").read_text())
+    assert metrics["test"]["scorers"]["expert"]["auc"]["value"] > 0.85
+    assert {int(item) // 30 for item in predictor.recommend(6, 5)["item"]} == {2}
+    with pytest.raises(InputError, match="only as far as the expert"):
+        predictor.rank(6, [1], "llm")
