@@ -25,7 +25,7 @@ class Expert(nn.Module):
     def forward(self, graphs: Subgraphs) -> Opinion:
         raise NotImplementedError
 
-    def adapt(self, statistics_BF: Tensor) -> None:
+    def adapt(self, graphs: Subgraphs) -> None:
         """Fit the input scaling, if the network has any, to the training samples."""
 
     @property

@@ -3,6 +3,7 @@
 Shapes: B samples, S neighbour slots, N distinct items, H heads over all relations, D and E widths, F numbers.
 """
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -16,11 +17,14 @@ HIDDEN = 128
 TOKEN = 64
 FORGET_ID = 0.2
 FORGET_FIELDS = 0.1
+TAIL = 0.005
 
 
 class ExtendedExpert(Expert):
     centre_F: Tensor
     scale_F: Tensor
+    range_2F: Tensor
+    edge_range_2F: Tensor
     reach_HS: Tensor
 
     def __init__(self, constants: Constants, settings: ExpertSettings) -> None:
@@ -43,6 +47,8 @@ class ExtendedExpert(Expert):
 
         self.register_buffer("centre_F", torch.zeros(constants.statistics))
         self.register_buffer("scale_F", torch.ones(constants.statistics))
+        self.register_buffer("range_2F", torch.zeros(2, constants.statistics))
+        self.register_buffer("edge_range_2F", torch.zeros(2, EDGE_NUMBERS))
         inputs = constants.statistics + self.user_fields.width + self.context_fields.width
         self.head = nn.Sequential(
             nn.Linear(inputs + heads * (width + 1) + 2 * width, HIDDEN),
@@ -56,7 +62,12 @@ class ExtendedExpert(Expert):
         nn.init.zeros_(self.shortcut.weight)
         self.token_width = TOKEN + 1
 
-    def adapt(self, statistics_BF: Tensor) -> None:
+    def adapt(self, graphs: Subgraphs) -> None:
+        statistics_BF = graphs.statistics_BF
+        # Gaps and counts outgrow the training period, and a network extrapolates wildly.
+        self.range_2F.copy_(_usual_range(statistics_BF))
+        if graphs.present_BS.any():
+            self.edge_range_2F.copy_(_usual_range(graphs.edges_BSF[graphs.present_BS]))
         self.centre_F.copy_(statistics_BF.mean(0))
         # A statistic that hardly varies in training must not dominate when it does later.
         self.scale_F.copy_(statistics_BF.std(0, correction=0).clamp(min=0.05))
@@ -65,7 +76,7 @@ class ExtendedExpert(Expert):
         items_ND = self._items(graphs)
         target_BD, others_BSD = lookup(items_ND, graphs.target_B), lookup(items_ND, graphs.neighbours_BS)
         match_BSD = others_BSD * target_BD[:, None]
-        numbers_BSF = torch.cat([graphs.edges_BSF, match_BSD.sum(-1, keepdim=True)], -1)
+        numbers_BSF = torch.cat([graphs.edges_BSF.clamp(*self.edge_range_2F), match_BSD.sum(-1, keepdim=True)], -1)
         edges_BSD = torch.relu_(self.edge(numbers_BSF).add_(self.edge_match(match_BSD)))
 
         visible_BHS = self.reach_HS & graphs.present_BS[:, None]
@@ -74,7 +85,7 @@ class ExtendedExpert(Expert):
         # The target against the neighbours that the user liked more or less than expected.
         taste_BD = (surprise_B1S @ match_BSD)[:, 0] / 4
 
-        statistics_BF = ((graphs.statistics_BF - self.centre_F) / self.scale_F).clamp(-6, 6)
+        statistics_BF = (graphs.statistics_BF.clamp(*self.range_2F) - self.centre_F) / self.scale_F
         parts = [
             statistics_BF,
             self.user_fields(graphs.user_tokens_BT, FORGET_FIELDS),
@@ -97,3 +108,7 @@ class ExtendedExpert(Expert):
         )
         items_ND: Tensor = lookup(self.item_id.weight, ids_N) + self.item_content(content_NF)
         return items_ND
+
+
+def _usual_range(numbers_BF: Tensor) -> Tensor:
+    return torch.from_numpy(np.quantile(numbers_BF.numpy(), [TAIL, 1 - TAIL], axis=0))

@@ -24,6 +24,7 @@ from raysys.training.team import Team
 
 # A small log gets smaller batches, so that an epoch still has this many steps.
 MIN_STEPS = 40
+SCALING_SAMPLES = 20_000
 
 
 @dataclass
@@ -61,7 +62,7 @@ def train_expert(
 ) -> tuple[Expert, Outcome]:
     torch.manual_seed(seed)
     expert = build_expert(store.constants, settings)
-    expert.adapt(torch.from_numpy(train.statistics))
+    expert.adapt(subgraphs(store, train[:: -(-len(train) // SCALING_SAMPLES)]))
     # The DGL wheel that works with this Python has no GPU kernels.
     expert.to("cpu" if settings.engine == "dgl" else best_device())
     batch_size = min(settings.batch_size, max(16, len(train) // MIN_STEPS))

@@ -82,19 +82,26 @@ def user_statistics(out: Array, sums: Array, times: Array, seen: int, time: int,
         out[9] = np.log1p(max(times[seen - 1] - times[max(seen - 10, 0)], 0) / SECOND)
     column = 10
     for events in LAST_EVENTS:
-        count = min(events, seen)
-        before = sums[seen - count]
-        out[column] = (total[0] - before[0] - count * bias) / (count + 1)
-        out[column + 1] = (total[1] - before[1] - count * liking) / (count + 1)
-        out[column + 2] = (total[2] - before[2] - count * quality) / (count + 1)
+        for term in range(3):
+            out[column + term] = _drift(sums, term, seen, min(events, seen))
         column += 3
     for seconds in LAST_SECONDS:
         count = seen - count_below(times, 0, seen, time - seconds * SECOND)
-        before = sums[seen - count]
-        out[column] = (total[0] - before[0] - count * bias) / (count + 1)
-        out[column + 1] = (total[1] - before[1] - count * liking) / (count + 1)
+        for term in range(2):
+            out[column + term] = _drift(sums, term, seen, count)
         out[column + 2] = np.log1p(count)
         column += 3
+
+
+@njit(cache=True)
+def _drift(sums: Array, term: int, seen: int, count: int) -> float:
+    """How the last `count` events differ from all of them.
+
+    It is 0 for a window that holds them all. Against a shrunk mean it would then repeat the user's level,
+    and a network would misread it once histories outgrow the window.
+    """
+    total = sums[seen, term]
+    return float((total - sums[seen - count, term] - count * total / max(seen, 1)) / (count + 1))
 
 
 @njit(cache=True, fastmath=True, error_model="numpy")

@@ -1,9 +1,8 @@
-from pathlib import Path
-
 import pytest
 
+from docs.settings_page import PAGE, page
 from raysys import InputError
-from raysys.pipeline.settings import Settings, all_keys, parse_assignments
+from raysys.pipeline.settings import Settings, parse_assignments
 
 
 def test_later_sources_win(tmp_path):
@@ -45,6 +44,5 @@ def test_a_wrong_setting_is_named(arguments, message):
         Settings.resolve(**arguments)
 
 
-def test_the_manual_lists_every_setting():
-    page = (Path(__file__).parents[2] / "docs" / "settings.md").read_text()
-    assert [key for key in all_keys() if f"`{key}`" not in page] == []
+def test_the_settings_page_is_current():
+    assert PAGE.read_text("utf-8") == page(), "Run python -m docs.settings_page"
