@@ -24,7 +24,8 @@ def main(run: str) -> None:
     _, source = open_run(run)
     paper = Settings.resolve("paper")
     recent, size = paper.features.recent, paper.expert.batch_size
-    constants = source.store.constants.model_copy(update={"recent": recent, "retrieved": 0, "liked": 0})
+    constants = source.store.constants.model_copy(update=paper.features.model_dump() | {"retrieved": 0})
+    store = replace(source.store, constants=constants)
     samples = source.take(source.draw(Split.TRAIN, BATCHES * size, 1, seed=1))
     samples = replace(
         samples, neighbours=samples.neighbours[:, :recent], similarity=samples.similarity[:, :recent]
@@ -45,16 +46,14 @@ def main(run: str) -> None:
         return train
 
     peer = DglExpert(constants, paper.expert)
-    built = [subgraphs(source.store, batch) for batch in batches]
+    built = [subgraphs(store, batch) for batch in batches]
     graphs = [heterograph(peer.nodes(inputs).present_BK) for inputs in built]
 
     def prebatched(index):
         peer.graph = lambda _: graphs[index]
         return built[index]
 
-    ours = trainer(
-        PaperExpert(constants, paper.expert), lambda index: subgraphs(source.store, batches[index])
-    )
+    ours = trainer(PaperExpert(constants, paper.expert), lambda index: subgraphs(store, batches[index]))
     race(
         f"The paper's expert, training ({machine()})", ours, {"DGL, prebatched": trainer(peer, prebatched)}, 5
     )

@@ -40,7 +40,7 @@ def planted(users=60, items=80, events=3000, seed=0):
         {
             "item": [f"{n:03}" for n in range(items)],
             "title": [f"{WORDS[n % 10]} {WORDS[n // 10 % 10]}" for n in range(items)],
-            "genres": [GENRES[g] + "|Drama" * (g != 2 and n % 3 == 0) for n, g in enumerate(genre)],
+            "genres": [GENRES[g] + "|Drama" * (g != 2 and n % 3 == 0) for n, g in enumerate(genre.tolist())],
             "price": random.integers(5, 50, items),
         }
     )

@@ -17,11 +17,11 @@ class LlmSettings(BackboneSettings, LoopSettings):
     """With `correction`: the share of the expert's probability, beside the label, in the Yes/No target."""
     recent: NonNegativeInt = 15
     """How many of a sample's recent events the prompt lists."""
-    train_samples: PositiveInt = 768
+    train_samples: PositiveInt = 512
     """How many samples it trains on."""
-    validation_samples: PositiveInt = 384
+    validation_samples: PositiveInt = 256
     """How many samples choose the epoch and the correction's weight."""
-    test_samples: PositiveInt = 512
+    test_samples: PositiveInt = 256
     """How many test rows it scores."""
     run_length: PositiveInt = 16
     """Samples are drawn in runs of this many of one user, which share most of their lines."""

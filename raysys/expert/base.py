@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from raysys.features.subgraphs import Subgraphs
@@ -24,6 +25,10 @@ class Expert(nn.Module):
 
     def forward(self, graphs: Subgraphs) -> Opinion:
         raise NotImplementedError
+
+    def loss(self, opinion: Opinion, label_B: Tensor, rating_B: Tensor) -> Tensor:
+        """Summed over the batch (Eq. 19)."""
+        return F.binary_cross_entropy_with_logits(opinion.logit_B, label_B, reduction="sum")
 
     def adapt(self, graphs: Subgraphs) -> None:
         """Fit the input scaling, if the network has any, to the training samples."""

@@ -3,8 +3,8 @@
 Shapes: B samples, S neighbour slots, N distinct items, H heads over all relations, D and E widths, F numbers.
 """
 
-import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from raysys.expert.base import Expert, Fields, Opinion, embedding, lookup
@@ -17,7 +17,7 @@ HIDDEN = 128
 TOKEN = 64
 FORGET_ID = 0.2
 FORGET_FIELDS = 0.1
-TAIL = 0.005
+RATING_PER_LOGIT = 0.3
 
 
 class ExtendedExpert(Expert):
@@ -61,13 +61,22 @@ class ExtendedExpert(Expert):
         self.shortcut = nn.Linear(constants.statistics, 1, bias=False)
         nn.init.zeros_(self.shortcut.weight)
         self.token_width = TOKEN + 1
+        self.rating = nn.Linear(self.token_width, 1)
+        self.rated = constants.columns.feedback == "ratings"
+
+    def loss(self, opinion: Opinion, label_B: Tensor, rating_B: Tensor) -> Tensor:
+        """A rating says more than its label, so the token learns to predict that too."""
+        loss = super().loss(opinion, label_B, rating_B)
+        if self.rated:
+            predicted_B = self.rating(opinion.token_BD)[:, 0] + RATING_PER_LOGIT * opinion.logit_B
+            loss = loss + F.mse_loss(predicted_B, rating_B, reduction="sum")
+        return loss
 
     def adapt(self, graphs: Subgraphs) -> None:
         statistics_BF = graphs.statistics_BF
         # Gaps and counts outgrow the training period, and a network extrapolates wildly.
-        self.range_2F.copy_(_usual_range(statistics_BF))
-        if graphs.present_BS.any():
-            self.edge_range_2F.copy_(_usual_range(graphs.edges_BSF[graphs.present_BS]))
+        self.range_2F.copy_(torch.stack(statistics_BF.aminmax(dim=0)))
+        self.edge_range_2F.copy_(torch.stack(graphs.edges_BSF.flatten(0, 1).aminmax(dim=0)))
         self.centre_F.copy_(statistics_BF.mean(0))
         # A statistic that hardly varies in training must not dominate when it does later.
         self.scale_F.copy_(statistics_BF.std(0, correction=0).clamp(min=0.05))
@@ -76,16 +85,21 @@ class ExtendedExpert(Expert):
         items_ND = self._items(graphs)
         target_BD, others_BSD = lookup(items_ND, graphs.target_B), lookup(items_ND, graphs.neighbours_BS)
         match_BSD = others_BSD * target_BD[:, None]
-        numbers_BSF = torch.cat([graphs.edges_BSF.clamp(*self.edge_range_2F), match_BSD.sum(-1, keepdim=True)], -1)
+        numbers_BSF = torch.cat(
+            [graphs.edges_BSF.clamp(*self.edge_range_2F), match_BSD.sum(-1, keepdim=True)], -1
+        )
         edges_BSD = torch.relu_(self.edge(numbers_BSF).add_(self.edge_match(match_BSD)))
 
         visible_BHS = self.reach_HS & graphs.present_BS[:, None]
         weight_BHS = self.attend(edges_BSD).mT.masked_fill(~visible_BHS, -1e4).softmax(-1) * visible_BHS
         surprise_B1S = graphs.edges_BSF[:, None, :, 0]
-        # The target against the neighbours that the user liked more or less than expected.
-        taste_BD = (surprise_B1S @ match_BSD)[:, 0] / 4
+        # The target against the items that the user liked more or less than expected.
+        taste_BD = target_BD * F.embedding_bag(
+            graphs.past_BL, items_ND, per_sample_weights=graphs.surprise_BL, mode="sum"
+        )
 
         statistics_BF = (graphs.statistics_BF.clamp(*self.range_2F) - self.centre_F) / self.scale_F
+        statistics_BF = statistics_BF.clamp(-6, 6)
         parts = [
             statistics_BF,
             self.user_fields(graphs.user_tokens_BT, FORGET_FIELDS),
@@ -108,7 +122,3 @@ class ExtendedExpert(Expert):
         )
         items_ND: Tensor = lookup(self.item_id.weight, ids_N) + self.item_content(content_NF)
         return items_ND
-
-
-def _usual_range(numbers_BF: Tensor) -> Tensor:
-    return torch.from_numpy(np.quantile(numbers_BF.numpy(), [TAIL, 1 - TAIL], axis=0))

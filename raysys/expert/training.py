@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from scipy.special import expit
 from torch import Tensor
 
@@ -41,9 +40,9 @@ class ExpertTask:
 
     def losses(self, units: Array) -> Iterator[Tensor]:
         samples, device = self.train[units], self.model.device
-        logit_B = self.model(subgraphs(self.store, samples).to(device)).logit_B
-        label_B = torch.tensor(samples.label, dtype=torch.float32, device=device)
-        yield F.binary_cross_entropy_with_logits(logit_B, label_B, reduction="sum")  # Eq. 19
+        opinion = self.model(subgraphs(self.store, samples).to(device))
+        label_B, rating_B = torch.tensor(np.stack([samples.label, samples.rating]), device=device)
+        yield self.model.loss(opinion, label_B, rating_B)
 
     def validate(self, team: Team) -> dict[str, float]:
         def score(rows: Array) -> Array:

@@ -83,6 +83,7 @@ def fit_constants(log: Log, text_width: int, settings: FeatureSettings) -> Const
         recent=settings.recent,
         retrieved=settings.retrieved,
         liked=settings.liked if positive_rate < RARE_POSITIVES else 0,
+        pooled=settings.pooled,
         train_end=train_end,
         positive_rate=positive_rate,
         rating_mean=float(ratings.mean(dtype=np.float64)),
@@ -100,7 +101,7 @@ def build_store(log: Log, vectors: Array, constants: Constants) -> FeatureStore:
     events = Events(
         position=real,
         label=log.known_labels(real),
-        rating=((ratings - constants.rating_mean) / constants.rating_scale).astype(np.float32),
+        rating=constants.standardised(ratings),
         level=np.searchsorted((levels[1:] + levels[:-1]) / 2, ratings).astype(np.int8),
         **columns,
     )
@@ -131,6 +132,7 @@ def list_queries(log: Log, constants: Constants) -> dict[str, Array]:
     wanted[np.random.default_rng(0).permutation(first)[:limit]] = True
     rows = order[wanted]
     columns = {name: log.events[name][rows] for name in (*Queries._fields, "label", "split")}
+    columns["rating"] = constants.standardised(log.events["rating"][rows])
     return columns | {"position": rows, "context": constants.context.encode(log.context)[rows]}
 
 
@@ -138,7 +140,7 @@ def describe_queries(store: FeatureStore, queries: dict[str, Array], rows: slice
     """The labelled samples for some rows of `list_queries`."""
     asked = Queries(*(queries[name][rows] for name in Queries._fields))
     samples = store.describe(asked, queries["context"][rows])
-    return replace(samples, label=queries["label"][rows], position=queries["position"][rows])
+    return replace(samples, **{name: queries[name][rows] for name in ("label", "rating", "position")})
 
 
 def _training_counts(log: Log, role: str, train_end: int) -> Array:

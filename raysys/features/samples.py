@@ -25,6 +25,8 @@ class Samples:
     statistics: Array
     context: Array
     label: Array
+    rating: Array
+    """Standardised. Like the label, it is a target and never a feature."""
     position: Array
 
     def __len__(self) -> int:

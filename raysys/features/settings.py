@@ -10,5 +10,7 @@ class FeatureSettings(Section):
     """How many of the user's latest events a sample holds."""
     retrieved: int = Field(15, ge=0, le=500)
     """How many earlier items nearest to the target it holds."""
+    pooled: int = Field(256, ge=1, le=5000)
+    """How many of the latest events the extended expert sums into the user's taste."""
     liked: int = Field(10, ge=0, le=500)
     """How many of the latest positive events it also holds, where under 20% of events are positive."""

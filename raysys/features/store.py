@@ -33,6 +33,7 @@ class Constants(BaseModel, frozen=True):
     recent: int
     retrieved: int
     liked: int
+    pooled: int
     train_end: int
     positive_rate: float
     rating_mean: float
@@ -40,6 +41,9 @@ class Constants(BaseModel, frozen=True):
     levels: list[float]
     """The ratings that have an embedding and a spelling in the prompt."""
     median_gap: int
+
+    def standardised(self, ratings: Array) -> Array:
+        return ((ratings - self.rating_mean) / self.rating_scale).astype(np.float32)
 
     @property
     def statistics(self) -> int:
@@ -82,8 +86,8 @@ class FeatureStore:
             statistics=np.zeros((rows, constants.statistics), np.float32),
         )
         scan(queries, np.lexsort((horizon, user)), self.histories, self.tallies, self._setup, found)
-        label, position = np.zeros(rows, np.int8), np.full(rows, -1, np.int32)
-        return Samples(user, item, queries.time, *found, context, label, position)
+        label, rating = np.zeros(rows, np.int8), np.zeros(rows, np.float32)
+        return Samples(user, item, queries.time, *found, context, label, rating, np.full(rows, -1, np.int32))
 
     def ask(self, user: Array, item: Array, time: np.ma.MaskedArray) -> Queries:
         """Queries at these times. A masked one is just after the user's, or else the log's, last event."""

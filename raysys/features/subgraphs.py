@@ -1,6 +1,6 @@
 """A batch of samples as subgraphs: a user, a target, the neighbouring items and their features.
 
-Shapes: B samples, S neighbour slots, N distinct items, T token slots, F numbers.
+Shapes: B samples, S neighbour slots, L latest events, N distinct items, T token slots, F numbers.
 """
 
 from typing import NamedTuple, Self
@@ -30,6 +30,10 @@ class Subgraphs(NamedTuple):
     level_BS: Tensor
     seconds_BS: Tensor
     edges_BSF: Tensor
+    past_BL: Tensor
+    """The items of a longer history, which is pooled rather than attended to."""
+    surprise_BL: Tensor
+    """How much more than expected the user liked each; 0 in an empty slot."""
     user_id_B: Tensor
     user_tokens_BT: Tensor
     context_BT: Tensor
@@ -44,8 +48,11 @@ def subgraphs(store: FeatureStore, samples: Samples) -> Subgraphs:
         store.histories, samples.item, samples.time, samples.end, samples.neighbours, samples.similarity,
         samples.statistics,
     )  # fmt: skip
+    past, surprise = _past(
+        store.histories, samples.user, samples.end, samples.statistics, store.constants.pooled
+    )
     used = np.zeros(len(store.items.id), bool)
-    used[items] = used[samples.item] = True
+    used[items] = used[past] = used[samples.item] = True
     distinct = np.flatnonzero(used)
     node = np.empty(len(used), np.int64)
     node[distinct] = np.arange(len(distinct))
@@ -57,6 +64,8 @@ def subgraphs(store: FeatureStore, samples: Samples) -> Subgraphs:
         level,
         seconds,
         edges,
+        node[past],
+        surprise,
         store.users.id[samples.user],
         store.users.tokens[samples.user],
         samples.context,
@@ -98,3 +107,20 @@ def _edges(
             edges[row, slot, 8] = 3 * similarity[row, slot]
             edges[row, slot, 9] = histories.item[event] == target[row]
     return items, level, seconds, edges
+
+
+@njit(cache=True, nogil=True)
+def _past(
+    histories: Histories, user: Array, end: Array, statistics: Array, slots: int
+) -> tuple[Array, Array]:
+    items, surprise = np.zeros((len(user), slots), np.int32), np.zeros((len(user), slots), np.float32)
+    for row in range(len(user)):
+        count = min(slots, end[row] - histories.start[user[row]])
+        scale = 1 / np.sqrt(count + 16)  # The sum keeps about one size, and a short history says less.
+        for slot in range(count):
+            event = end[row] - 1 - slot
+            items[row, slot] = histories.item[event]
+            surprise[row, slot] = scale * (
+                histories.rating[event] - histories.expected[event] - statistics[row, BIAS]
+            )
+    return items, surprise

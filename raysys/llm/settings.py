@@ -21,7 +21,7 @@ class BackboneSettings(Section):
     """The number format in scoring."""
     lora_rank: PositiveInt = 8
     """The rank of the LoRA matrices."""
-    lora_alpha: PositiveFloat = 16
+    lora_alpha: PositiveFloat = 16.0
     """LoRA's update is scaled by `lora_alpha / lora_rank`."""
     lora_dropout: float = Field(0.0, ge=0, lt=1)
     """Dropout on LoRA's input."""

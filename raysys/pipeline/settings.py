@@ -24,7 +24,7 @@ class RaySettings(Section):
     """How many workers train together, and how many actors embed and score."""
     cpus: PositiveFloat | Literal["auto"] = "auto"
     """CPUs for each of them. `auto` shares out a private Ray's, and asks a cluster for up to 4."""
-    gpus: NonNegativeFloat | Literal["auto"] = 0
+    gpus: NonNegativeFloat | Literal["auto"] = 0.0
     """GPUs for each of them. `auto` is 1 if Ray has any."""
     shards: PositiveInt | Literal["auto"] = "auto"
     """Into how many groups of users the samples are cut. Results do not depend on it."""

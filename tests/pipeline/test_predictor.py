@@ -33,7 +33,7 @@ def test_features_at_scoring_equal_those_in_training(project, predictor, log):
         return predictor._advised(parse_pairs(table, predictor.store.constants.columns))[0]
 
     scored = described(0)
-    for name in vars(trained).keys() - {"label", "position"}:
+    for name in vars(trained).keys() - {"label", "rating", "position"}:
         np.testing.assert_array_equal(getattr(scored, name), getattr(trained, name), name)
     assert (described(1).end == trained.end + 1).all()
 
