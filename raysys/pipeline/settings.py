@@ -137,4 +137,4 @@ def _typed(text: str, default: Any) -> Any:
         value = text
     if isinstance(default, list) and not isinstance(value, list):
         return [part.strip() for part in text.split(",") if part.strip()]
-    return text if default is None and not isinstance(value, str) else value
+    return text if isinstance(default, str | None) and not isinstance(value, str) else value

@@ -17,6 +17,7 @@ from raysys.errors import InputError
 from raysys.files import published, remove
 from raysys.pipeline.cluster import Pool
 from raysys.pipeline.display import Display
+from raysys.pipeline.rendezvous import torch_config
 from raysys.training.monitor import Monitor
 
 type Job = Callable[[Monitor], None]
@@ -33,6 +34,7 @@ def run_workers(job: Job, pool: Pool, display: Display, out: Path) -> None:
     trainer = TorchTrainer(
         # Ray's annotations describe its first Train API, in which a worker returned nothing.
         lambda: _work(job, pool, board),  # type: ignore[arg-type]
+        torch_config=torch_config(storage / name, gpus=bool(pool.gpus)),
         scaling_config=ray.train.ScalingConfig(
             num_workers=pool.size,
             use_gpu=bool(pool.gpus),

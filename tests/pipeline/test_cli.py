@@ -84,7 +84,7 @@ def test_inspect_starts_neither_ray_nor_torch(project):
         (None, [], "log.csv"),
         ("buyer_no,item,rating\n1,2,3\n", [], "--columns user="),
         ("", [], "empty"),
-        ("user,item,rating\n", [], "no rows"),
+        ("user,item,rating\n", [], "no usable interactions"),
         ("user,item,rating\n" + "".join(f"{n},{n},5\n" for n in range(40)), [], "one class"),
         ("", ["--set", "expert.epoch=3"], "Did you mean expert.epochs?"),
         ("", ["--set", "llm.bits=3"], "llm.bits cannot be"),

@@ -22,6 +22,7 @@ def test_later_sources_win(tmp_path):
         ("llm.lora_targets=q_proj, v_proj", ["q_proj", "v_proj"]),
         ("data.columns=user=buyer,rating=", {"user": "buyer", "rating": ""}),
         ("ray.cpus=auto", "auto"),
+        ("ray.shards=3", 3),
     ],
 )
 def test_a_typed_value_takes_its_settings_type(assignment, value):
