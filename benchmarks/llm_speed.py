@@ -3,7 +3,8 @@
 Both sides have the run's backbone, LoRA rank, number format, threads, titles and history lines, on samples
 drawn as a run draws them. The peer reads the flat prompt with its best honest settings: tokenised beforehand,
 sorted by length, alone or in batches, logits at the last position only, and LoRA merged for scoring. It is
-slow, so in each round it gets a seeded part of that round's samples.
+slow, so in each round it gets a seeded part of that round's samples. Each round of scoring starts from
+an empty line cache.
 """
 
 import sys
@@ -23,7 +24,7 @@ from raysys.training.loop import fit
 from raysys.training.monitor import Monitor
 
 ROUNDS = 3
-OURS, THEIRS = 192, 8
+TRAINED, SCORED, THEIRS = 192, 1000, 12
 PEER_BATCHES = (1, 4)
 
 
@@ -76,9 +77,9 @@ class Peer:
         return score
 
 
-def draw_rounds(source, split, settings):
+def draw_rounds(source, split, count, settings):
     """Our samples and the peer's for each round. The warm-up round is small."""
-    sizes = [(32, 4)] + [(OURS, THEIRS)] * ROUNDS
+    sizes = [(32, 4)] + [(count, THEIRS)] * ROUNDS
     ours = [
         source.take(source.draw(split, size, settings.run_length, seed))
         for seed, (size, _) in enumerate(sizes, 100)
@@ -102,7 +103,7 @@ def main(run: str) -> None:
     settings = settings.model_copy(update={"minutes": None, "epochs": 1})
     flat = scorer.model.prompter(store, settings.model_copy(update={"layout": "flat", "pack_tokens": 1}))
 
-    ours, theirs = draw_rounds(source, Split.TRAIN, settings)
+    ours, theirs = draw_rounds(source, Split.TRAIN, TRAINED, settings)
     masked_tokens, flat_tokens = (tokens_per_sample(p, ours[1:]) for p in (scorer.prompter(store), flat))
     print(f"Tokens a sample: {masked_tokens:.0f} masked, {flat_tokens:.0f} flat")
     first = prepare_tuning(store, predictor.expert, ours[0], ours[0][:2], backbone, settings, seed=0)
@@ -115,9 +116,10 @@ def main(run: str) -> None:
     peers = {f"peft, batches of {size}": peer.trainer(theirs, size) for size in PEER_BATCHES}
     race(f"LoRA training ({first.model.backbone.dtype}; {machine()})", train, peers, ROUNDS)
 
-    ours, theirs = draw_rounds(source, Split.TEST, settings)
+    ours, theirs = draw_rounds(source, Split.TEST, SCORED, settings)
 
     def score(number):
+        scorer.model.backbone.cache.clear()
         return len(
             scorer.read(store, ours[number], consult(predictor.expert, store, ours[number]).token).answer
         )

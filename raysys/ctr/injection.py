@@ -91,7 +91,7 @@ class InjectedLlm(nn.Module):
     def load(cls, path: Path, source: Pretrained, settings: LlmSettings, token_width: int) -> Self:
         model = cls(Backbone(source, settings, training=False), token_width)
         assign(model._learned(), load_file(path))
-        model.backbone.freeze()
+        model.backbone.freeze(settings.cache_mib)
         return model.eval()
 
     def _learned(self) -> dict[str, Tensor]:

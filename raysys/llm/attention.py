@@ -16,6 +16,7 @@ from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
 
 from raysys.arrays import Array
+from raysys.llm.line_cache import Visit
 
 NAME = "raysys_blocks"
 BLOCK = 32
@@ -33,7 +34,7 @@ class Blocks(NamedTuple):
 
     @classmethod
     def of(cls, visible_TT: Array, tokens: int, dtype: torch.dtype, device: torch.device) -> Self | None:
-        """Blocks for as many of the first `tokens` tokens as fill whole blocks."""
+        """Blocks for as many of the mask's first `tokens` rows as fill whole blocks."""
         if not (count := tokens // BLOCK):
             return None
         visible_NLT = visible_TT[: count * BLOCK].reshape(count, BLOCK, -1)
@@ -50,8 +51,11 @@ def _attend(
     value: Tensor,
     attention_mask: Tensor | None,
     blocks: Blocks | None = None,
+    visit: Visit | None = None,
     **options: Any,
 ) -> tuple[Tensor, None]:
+    if visit:
+        key, value = visit.completed(key), visit.completed(value)
     if blocks is None or attention_mask is None:
         return sdpa_attention_forward(module, query, key, value, attention_mask, **options)
     count = len(blocks.keys_NK)

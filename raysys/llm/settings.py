@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from raysys.section import Section
 from raysys.training.settings import Precision
@@ -29,5 +29,7 @@ class BackboneSettings(Section):
     """Names of the layers to adapt; by default peft's choice for the architecture, mostly query and value."""
     gradient_checkpointing: bool = False
     """Compute activations again in the backward pass, to save memory."""
+    cache_mib: NonNegativeInt = 1024
+    """The most memory that scoring keeps the keys and values of history lines in."""
     pack_tokens: PositiveInt = 1536
     """About how many tokens go through the model at once."""

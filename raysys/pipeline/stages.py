@@ -22,7 +22,7 @@ from raysys.pipeline.run_folder import RunFolder
 from raysys.pipeline.settings import Settings
 
 # Settings of the language model that its training does not read.
-_AFTER_TRAINING = {"test_samples", "scoring_precision", "cascade"}
+_AFTER_TRAINING = {"test_samples", "scoring_precision", "cascade", "cache_mib"}
 
 
 @dataclass

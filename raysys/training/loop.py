@@ -166,7 +166,9 @@ class _Loop:
         note = f"loss {np.mean(self.epoch_losses[-50:]):.4f}"
         if outcome.curve:
             note += f", validation AUC {outcome.curve[-1]['auc']:.4f}"
-        total = int(self.sizes.sum()) * self.settings.epochs
+        # Training ends here unless an epoch brings a new best.
+        best = len(outcome.curve) - outcome.epochs_since_best if outcome.curve else 1
+        total = int(self.sizes.sum()) * min(self.settings.epochs, best + self.settings.patience)
         if self.settings.minutes:
             total = min(total, round(outcome.samples * max(1, 60 * self.settings.minutes / outcome.seconds)))
         self.monitor.progress(f"{self.task.name}: training", outcome.samples, total, note)

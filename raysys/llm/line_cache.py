@@ -1,0 +1,85 @@
+"""The keys and values of a frozen model's line tokens, kept from pack to pack.
+
+A line's token depends only on the tokens before it in the header and in its own line. So the cache is a
+trie, and a title is computed once whatever rating follows it.
+
+Shapes: T tokens of a pack, F those that must be computed, H heads, D head width.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from threading import Lock
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from raysys.arrays import Array
+from raysys.llm.pack import Pack
+
+
+class LineCache:
+    """It holds `capacity` tokens, and starts over when the next pack may not fit."""
+
+    def __init__(self, capacity: int) -> None:
+        self.capacity = capacity
+        self.tables: list[Tensor] = []
+        self._rows: dict[tuple[int, int], int] = {}
+        self._lock = Lock()
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def clear(self) -> None:
+        self._rows.clear()
+
+    @contextmanager
+    def visit(self, pack: Pack, device: torch.device) -> Iterator[Visit]:
+        """Run the pack's forward pass inside. It must have at most `capacity` tokens."""
+        with self._lock:
+            try:
+                fresh_F, rows_T = self._place(pack)
+                written_F, read_T = (torch.from_numpy(rows).to(device) for rows in (rows_T[fresh_F], rows_T))
+                yield Visit(self, fresh_F, written_F, read_T)
+            except BaseException:
+                self.clear()  # Some rows were promised and never written.
+                raise
+
+    def _place(self, pack: Pack) -> tuple[Array, Array]:
+        assert pack.positions_T is not None
+        known, size, first = self._rows, pack.ids_BT.size, pack.first_question
+        if len(known) + size > self.capacity:
+            self.clear()
+        fresh: list[int] = []
+        rows: list[int] = []
+        tokens = zip(pack.ids_BT[0, :first].tolist(), pack.positions_T[:first].tolist(), strict=True)
+        for place, (token, position) in enumerate(tokens):
+            before = pack.header if position == pack.header else place
+            key = (rows[before - 1] if before else -1, token)
+            if key not in known:
+                known[key] = len(known)
+                fresh.append(place)
+            rows.append(known[key])
+        # Questions borrow the free rows.
+        borrowed = range(len(known), len(known) + size - first)
+        return np.array([*fresh, *range(first, size)]), np.array([*rows, *borrowed])
+
+
+@dataclass
+class Visit:
+    cache: LineCache
+    fresh_F: Array
+    """The places in the pack of the tokens to compute."""
+    written_F: Tensor
+    read_T: Tensor
+    calls: int = 0
+
+    def completed(self, fresh_1HFD: Tensor) -> Tensor:
+        """Store one layer's new keys, or values, and return those of the whole pack."""
+        tables, fresh_FHD = self.cache.tables, fresh_1HFD[0].transpose(0, 1)
+        if self.calls == len(tables):
+            tables.append(fresh_FHD.new_empty(self.cache.capacity, *fresh_FHD.shape[1:]))
+        table, self.calls = tables[self.calls], self.calls + 1
+        table.index_copy_(0, self.written_F, fresh_FHD)
+        return table.index_select(0, self.read_T).transpose(0, 1)[None]

@@ -1,0 +1,68 @@
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from unittest.mock import patch
+
+import numpy as np
+import pytest
+import torch
+
+from raysys.knowledge.pretrained import Pretrained
+from raysys.llm.backbone import Backbone
+from raysys.llm.pack import Question, masked_pack
+from raysys.llm.settings import BackboneSettings
+
+VECTORS = torch.randn(2, 64, generator=torch.Generator().manual_seed(0)) / 10
+
+
+def pack(seed):
+    """Few distinct tokens, so that lines start alike, within a pack and across packs."""
+    random = np.random.default_rng(seed)
+    lines = [random.integers(3, 7, random.integers(1, 8)).tolist() for _ in range(random.integers(40))]
+    reads = [np.flatnonzero(random.random(len(lines)) < 0.4) for _ in VECTORS]
+    return masked_pack([5, 3 + seed % 2], lines, [Question([4, 0, 7], 1, some) for some in reads], 8)
+
+
+@pytest.fixture(scope="module", params=["llama", "gpt2"])
+def frozen(request, backbone):
+    @cache
+    def frozen(cache_mib):
+        source = Pretrained.find(backbone(request.param), None, "model")
+        model = Backbone(source, BackboneSettings(), training=False)
+        model.freeze(cache_mib)
+        return model
+
+    return frozen
+
+
+@torch.inference_mode()
+def answer(model, seed):
+    return model(pack(seed), VECTORS)
+
+
+def test_a_cache_that_overflows_changes_no_answer(frozen):
+    cached, sizes = frozen(1), []
+    for seed in range(160):
+        torch.testing.assert_close(answer(cached, seed), answer(frozen(0), seed), atol=1e-4, rtol=0)
+        sizes.append(len(cached.cache))
+    assert min(np.diff(sizes)) < 0 == len(frozen(0).cache)
+    assert sum(table.nbytes for table in cached.cache.tables) == 2**20
+
+
+def test_a_line_is_computed_once(frozen):
+    answer(frozen(2), 3)
+    with frozen(2).cache.visit(pack(3), torch.device("cpu")) as visit:
+        assert len(visit.fresh_F) == 6 < pack(3).first_question
+
+
+def test_an_interrupted_pass_leaves_nothing_half_written(frozen):
+    cached = frozen(3)
+    with patch.object(cached, "_hidden", side_effect=KeyboardInterrupt), pytest.raises(KeyboardInterrupt):
+        answer(cached, 3)
+    torch.testing.assert_close(answer(cached, 3), answer(frozen(0), 3), atol=1e-4, rtol=0)
+
+
+def test_threads_can_share_a_cache(frozen):
+    cached, plain = frozen(1), frozen(0)
+    with ThreadPoolExecutor(4) as pool:
+        found = list(pool.map(lambda seed: answer(cached, seed), range(24)))
+    torch.testing.assert_close(found, [answer(plain, seed) for seed in range(24)], atol=1e-4, rtol=0)
