@@ -44,5 +44,5 @@ def _join(backend: str, file: Path) -> None:
     context = ray.train.get_context()
     if (size := context.get_world_size()) > 1:
         file.parent.mkdir(parents=True, exist_ok=True)
-        store = dist.FileStore(str(file), size)
+        store = dist.FileStore(str(file), size)  # type: ignore[attr-defined]
         dist.init_process_group(backend, store=store, rank=context.get_world_rank(), world_size=size)
