@@ -3,13 +3,13 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from raysys.errors import InputError
+from raysys.errors import InputError, InputWarning
 
 if TYPE_CHECKING:
     from raysys.ctr.predictor import Predictor
     from raysys.pipeline.train import train
 
-__all__ = ["InputError", "Predictor", "train"]
+__all__ = ["InputError", "InputWarning", "Predictor", "train"]
 
 # Imported on first use: torch and Ray take seconds to load.
 _HOMES = {"Predictor": "raysys.ctr.predictor", "train": "raysys.pipeline.train"}

@@ -1,11 +1,21 @@
-"""The error that a user can mend."""
+"""The errors that a user can mend."""
 
+import warnings
 from collections.abc import Iterable
 from difflib import get_close_matches
+from pathlib import Path
 
 
 class InputError(ValueError):
     """A file, setting or argument is wrong. The message names the cause and the remedy."""
+
+
+class InputWarning(UserWarning):
+    """Some of the input could not be used, and the result may be the worse for it."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, InputWarning, skip_file_prefixes=(str(Path(__file__).parent),))
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

@@ -2,6 +2,7 @@
 
 import signal
 import sys
+import warnings
 
 from typer import Typer
 
@@ -30,8 +31,13 @@ def main() -> None:
     """Exit with status 2 and one message where the user's input is wrong."""
     # As after Ctrl-C, drafts are removed and a private Ray is stopped.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    warnings.formatwarning = _one_line
     try:
         app(prog_name="raysys")
     except InputError as error:
         print(f"Error: {plain(str(error))}", file=sys.stderr)
         sys.exit(2)
+
+
+def _one_line(message: Warning | str, *_: object, **__: object) -> str:
+    return f"Warning: {plain(str(message))}\n"

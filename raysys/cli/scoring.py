@@ -27,7 +27,7 @@ def predict(
     address: o.Address = None,
 ) -> None:
     """Score pairs of a user and an item. --items and --users give the features of new ones."""
-    from raysys.data.pairs import write_table
+    from raysys.data.tables import write_table
 
     _check_output(out, run, pairs, items, users)
     table = _batch(_job(run, scorer, items, users), out, assignments, address).predict(pairs)
@@ -50,12 +50,14 @@ def recommend(
     """The best items of the whole catalog that a user has not seen."""
     if everyone == (user is not None) or (everyone and out is None):
         raise InputError("Give either --user U, or --all with --out FILE.")
-    from raysys.data.pairs import write_table
+    from raysys.data.tables import write_table
 
     if out:
         _check_output(out, run, items, users)
     job = _job(run, scorer, items, users)
     if out:
+        if user is not None:
+            _predictor(job, user=user)
         write_table(_batch(job, out, assignments, address).recommend(k, user), out)
         print(f"Wrote the recommendations to {out}.")
     elif user is not None:
@@ -82,7 +84,7 @@ def explain(
 
 def _job(run: Path, scorer: o.Scorer, items: str | None, users: str | None) -> Job:
     from raysys.ctr.folder import find_model
-    from raysys.data.pairs import read_table
+    from raysys.data.tables import read_table
 
     model, tables = find_model(run), [read_table(path) if path else None for path in (items, users)]
     from raysys.pipeline.batch import Job  # It imports torch, which a wrong path should not wait for.
@@ -117,7 +119,9 @@ def _predictor(job: Job, **ids: str) -> Predictor:
 
 
 def _check_output(out: Path, run: Path, *inputs: str | None) -> None:
-    from raysys.data.pairs import check_output
+    from raysys.data.tables import check_output
+    from raysys.pipeline.results import PREDICTIONS
+    from raysys.pipeline.run_folder import MARKER
 
     check_output(out)
     target = out.resolve()
@@ -127,3 +131,7 @@ def _check_output(out: Path, run: Path, *inputs: str | None) -> None:
         (folder / "model.json").exists() for folder in target.parents if folder.is_relative_to(run.resolve())
     ):
         raise InputError(f"{out} is inside the model folder. Choose another --out.")
+    if (run / MARKER).exists() and any(
+        target.is_relative_to((run / own).resolve()) for own in (PREDICTIONS, "stages")
+    ):
+        raise InputError(f"{out} is one of the run's own files. Choose another --out.")

@@ -20,8 +20,9 @@ from raysys.ctr.folder import Manifest, find_model
 from raysys.ctr.newcomers import with_newcomers
 from raysys.ctr.picks import Picker, PickModel
 from raysys.ctr.scorer import LlmScorer
+from raysys.data.frames import Frame, arrow_table
 from raysys.data.pairs import parse_pairs
-from raysys.errors import InputError
+from raysys.errors import InputError, warn
 from raysys.expert.base import Expert
 from raysys.expert.model import Advice, consult, load_expert
 from raysys.features.samples import Samples
@@ -30,7 +31,6 @@ from raysys.features.store import FeatureStore
 from raysys.training.hardware import best_device
 
 type Scorer = Literal["llm", "expert"]
-type Frame = pd.DataFrame | pa.Table | Mapping[str, Any]
 type Id = str | int
 type Time = str | int | float | datetime | None
 
@@ -64,12 +64,12 @@ class Predictor:
 
     def knowing(self, *, items: Frame | None = None, users: Frame | None = None) -> Self:
         """A predictor that also knows the features of new items and users. Known ids are passed over."""
-        tables = (None if frame is None else _table(frame) for frame in (items, users))
+        tables = (None if frame is None else arrow_table(frame) for frame in (items, users))
         return replace(self, store=with_newcomers(self.store, self.folder, self.manifest.encoder, *tables))
 
     def predict(self, frame: Frame, scorer: Scorer | None = None) -> Array:
         """The probability that each row's `user` likes its `item`, at its `timestamp` if it has one."""
-        return self.score_pairs(parse_pairs(_table(frame), self.store.constants.columns), scorer)
+        return self.score_pairs(parse_pairs(arrow_table(frame), self.store.constants.columns), scorer)
 
     def score_pairs(self, pairs: pa.Table, scorer: Scorer | None = None) -> Array:
         """`predict` for the result of `parse_pairs`."""
@@ -174,36 +174,21 @@ class Predictor:
             raise InputError(
                 f"{unknown[0]} is not context of this model, which has: {', '.join(known) or 'none'}."
             )
-        shared = {**(context or {}), "user": user} | ({} if timestamp is None else {"timestamp": timestamp})
+        shared = {**dict.fromkeys(known), **(context or {}), "user": user}
+        shared |= {} if timestamp is None else {"timestamp": timestamp}
         cells = {name: [value] * len(items) for name, value in shared.items()} | {"item": items}
-        return parse_pairs(_table(cells), columns, "the request")
+        return parse_pairs(arrow_table(cells), columns, "the request")
 
     def _queries(self, pairs: pa.Table) -> Queries:
         store, times = self.store, pairs["time"]
         if not store.constants.columns.timed and times.null_count < len(times):
             raise InputError("This model's log had no times, so a timestamp can hide nothing. Leave it out.")
         moments = np.ma.array(times.fill_null(0).to_numpy(), mask=times.is_null().to_numpy())
+        if (moments < store.clock.time[0]).filled(False).any():
+            first = np.datetime64(int(store.clock.time[0]), "us").astype("M8[s]")
+            warn(f"Some timestamps are read as before the log starts ({first}), and see no history.")
         return store.ask(store.user_rows(pairs["user"]), store.item_rows(pairs["item"]), moments)
 
     def _advised(self, pairs: pa.Table) -> tuple[Samples, Advice]:
         samples = self.store.describe(self._queries(pairs), self.store.constants.context.encode(pairs))
         return samples, consult(self.expert, self.store, samples)
-
-
-def _table(frame: Frame) -> pa.Table:
-    if isinstance(frame, pa.Table):
-        return frame
-    if not isinstance(frame, pd.DataFrame | Mapping):
-        raise InputError(
-            f"Give a pandas data frame, an Arrow table or a dict of columns, not a {type(frame).__name__}."
-        )
-    names, columns = [], []
-    for name, cells in frame.items():
-        names.append(str(name))
-        try:
-            columns.append(pa.array(cells, from_pandas=True))
-        except pa.ArrowException, OverflowError:  # Arrow has no column of mixed numbers and text.
-            columns.append(pa.array(pd.Series(cells, dtype=object).astype("string")))
-    if len(set(map(len, columns))) > 1:
-        raise InputError(f"The columns {', '.join(names)} differ in length. Give each a cell for every row.")
-    return pa.table(columns, names)

@@ -18,7 +18,7 @@ class LlmSettings(BackboneSettings, LoopSettings):
     recent: NonNegativeInt = 15
     """How many of a sample's recent events the prompt lists."""
     train_samples: PositiveInt = 512
-    """How many samples it trains on."""
+    """How many samples it trains on. With `correction`, at most a tenth of the training split."""
     validation_samples: PositiveInt = 256
     """How many samples choose the epoch and the correction's weight."""
     test_samples: PositiveInt = 256

@@ -1,6 +1,6 @@
 """DuckDB, set up the same way for every reader, and the tables that hold users' cells."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
 
@@ -52,12 +52,17 @@ class Table:
     """What messages call the table."""
     headers: list[str]
     types: list[str]
+    computed: dict[str, str] = field(default_factory=dict)
 
     def cell(self, header: str) -> str:
-        return f"c{self.headers.index(header)}"
+        return self.computed.get(header) or f"c{self.headers.index(header)}"
 
     def type(self, header: str) -> str:
-        return self.types[self.headers.index(header)]
+        return "VARCHAR" if header in self.computed else self.types[self.headers.index(header)]
+
+    def reading(self, header: str, text: str) -> Table:
+        """The same table, with the SQL `text` in place of one column's cells."""
+        return replace(self, computed=self.computed | {header: f"({text})"})
 
     def require(self, name: str, setting: str) -> str:
         """The header that a setting names."""

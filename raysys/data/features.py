@@ -7,7 +7,7 @@ from raysys.data.database import Findings, Table, counted, identifier, one
 from raysys.data.roles import matching, plain
 from raysys.data.schema import Column, Kind
 from raysys.data.settings import DataSettings
-from raysys.errors import InputError
+from raysys.errors import InputError, warn
 
 STORED_AS = {"category": "VARCHAR", "text": "VARCHAR", "multi": "VARCHAR[]", "number": "DOUBLE"}
 CODE_HEADER = re.compile(r"(?i:(\b|_)id|code|zip)$|[a-z]I[dD]$")
@@ -60,14 +60,18 @@ def learn(table: Table, headers: list[str], settings: DataSettings, findings: Fi
         kind = settings.kinds[given[0]] if given else infer_kind(table, header, findings)
         sql = found[Column(name=header.strip(), kind=kind)] = value(table, header, kind, settings.decimal)
         if kind == "number":
-            count, row, example = unreadable(table, header, sql)
-            findings.count(
-                "unreadable_numbers",
-                count,
-                f"{table.source}, column {header}: left {counted(count, 'cell')} empty for not being a "
-                f"number, such as {example!r} in row {row}.",
-            )
+            count_unreadable(table, header, sql, findings)
     return found
+
+
+def count_unreadable(table: Table, header: str, sql: str, findings: Findings) -> None:
+    count, row, example = unreadable(table, header, sql)
+    findings.count(
+        "unreadable_numbers",
+        count,
+        f"{table.source}, column {header}: left {counted(count, 'cell')} empty for not being a "
+        f"number, such as {example!r} in row {row}.",
+    )
 
 
 def unreadable(table: Table, header: str, sql: str) -> tuple[int, int, str]:
@@ -79,10 +83,17 @@ def unreadable(table: Table, header: str, sql: str) -> tuple[int, int, str]:
 def recall(table: Table, columns: list[Column]) -> dict[Column, str]:
     """The SQL for columns that training has learnt. One that the table lacks is null."""
     found = {column: f"NULL::{STORED_AS[column.kind]}" for column in columns}
+    findings = Findings()
     for column in columns:
         for header in matching(table.headers, [column.name])[:1]:
             remedy = "Write numbers with a decimal point and no thousands mark."
             found[column] = value(table, header, column.kind, remedy=remedy)
+            if column.kind == "number" and not cells.is_numeric(table.type(header)):
+                count_unreadable(table, header, found[column], findings)
+    if absent := [column.name for column in columns if not matching(table.headers, [column.name])]:
+        warn(f"There is no column {' or '.join(absent)} in {table.source}, so the model does without.")
+    for note in findings.notes:
+        warn(note)
     return found
 
 

@@ -17,7 +17,8 @@ class Labels:
     remedy: str
     """What to do when the rule gives one class only."""
     delayed: bool = False
-    """Whether the table `late` (row, time) holds the impressions whose first reaction came after them."""
+    """Whether there are the tables `late` (impressions, and the later time of their first reaction) and
+    `orphans` (reactions to no impression)."""
 
 
 def choose_labels(
@@ -85,29 +86,39 @@ def from_events(
         FROM log;
         CREATE TABLE credits AS
         SELECT r.row AS reaction, r.opening, r.time, i.row AS impression, i.time AS shown
-        FROM (FROM steps WHERE reaction) r ASOF LEFT JOIN (FROM steps WHERE opening AND NOT reaction) i
+        FROM (FROM steps WHERE reaction) r ASOF LEFT JOIN (
+            -- A reaction without a request may answer an impression of any.
+            SELECT row, user, item, time, unnest(list_distinct([request, ''])) AS request
+            FROM steps WHERE opening AND NOT reaction) i
             ON r.user = i.user AND r.item = i.item AND r.request = i.request AND r.time >= i.time;
         UPDATE log SET rating = (row IN (
             SELECT coalesce(impression, reaction) FROM credits WHERE impression IS NOT NULL OR opening))::INT;
         CREATE TABLE late AS
-        SELECT impression AS row, min(time) AS time FROM credits GROUP BY ALL HAVING min(time) > min(shown)
+        SELECT impression AS row, min(time) AS time FROM credits GROUP BY ALL HAVING min(time) > min(shown);
+        CREATE TABLE orphans AS SELECT reaction AS row FROM credits WHERE impression IS NULL AND opening
     """)
     (folded,) = one(
         db,
         "DELETE FROM log WHERE rating = 0 AND row IN (SELECT row FROM steps WHERE reaction OR NOT opening)",
     )
-    count, row = one(db, "SELECT count(*), min(reaction) FROM credits WHERE impression IS NULL AND opening")
+    count, row = one(db, "SELECT count(*), min(row) FROM orphans")
     db.execute("DROP TABLE steps; DROP TABLE credits")
     if folded:
         findings.notes.append(f"{source}: folded {counted(folded, 'later event')} into their impressions.")
     findings.count(
         "positives_without_impression",
         count,
-        f"{source}: kept {counted(count, 'positive event')} with no earlier impression as positive samples, "
-        f"such as row {row}.",
+        f"{source}: {counted(count, 'positive event')} with no earlier impression, such as row {row}, "
+        "will enter histories only.",
     )
     words = f"an impression followed by {' or '.join(wanted)}"
-    return Labels("clicks", "rating = 1", words, "Choose other events with --positive.", delayed=True)
+    return Labels(
+        "clicks",
+        "rating = 1",
+        words,
+        "Choose other events with --positive, or check that they follow an impression.",
+        delayed=True,
+    )
 
 
 def delay_reactions(db: Database) -> None:
@@ -115,5 +126,7 @@ def delay_reactions(db: Database) -> None:
     db.execute("""
         INSERT INTO events SELECT events.* REPLACE (late.time AS time, NULL AS request, true AS reaction)
         FROM events JOIN late USING (row);
-        UPDATE events SET rating = 0 WHERE NOT reaction AND row IN (SELECT row FROM late)
+        UPDATE events SET rating = 0 WHERE NOT reaction AND row IN (SELECT row FROM late);
+        -- As samples they would all be positive, and their lack of context would show it.
+        UPDATE events SET reaction = true WHERE row IN (SELECT row FROM orphans)
     """)

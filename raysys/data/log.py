@@ -23,7 +23,9 @@ def find_roles(table: Table, settings: DataSettings, findings: Findings) -> dict
         if role in settings.columns or not found:
             continue
         roles[role] = found[0]
-        if len(found) > 1:
+        if role == "timestamp" and (day := times.day_header(table, found[0])):
+            findings.notes.append(f"The timestamp is {day} and {found[0]} together.")
+        elif len(found) > 1:
             findings.notes.append(
                 f"The {role} is taken from {found[0]}, not {found[1]}; --columns {role}=NAME changes that."
             )

@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 import duckdb
 
-from raysys.data import features, protocols
+from raysys.data import features, protocols, times
 from raysys.data.database import Database, Findings, connect, literal, one
 from raysys.data.datasets import Dataset, resolve
 from raysys.data.entities import Entity, count_unknown, read_entities, write_entities
@@ -55,10 +55,12 @@ def convert(reader: Reader, dataset: Dataset, given: DataSettings, out: Path) ->
 
     table = dataset.tables["log"].load(reader, "raw_log")
     roles = find_roles(table, settings, findings)
+    used = {*roles.values(), *matching(table.headers, settings.context)}
+    if "timestamp" in roles and (day := times.day_header(table, roles["timestamp"])):
+        used.add(day)
+    ignored = [header for header in table.headers if header not in used and not features.is_index(header)]
     context = read_log(table, roles, settings, findings)
     labels = choose_labels(db, table.source, roles, settings, findings)
-    used = {*roles.values(), *matching(table.headers, settings.context)}
-    ignored = [header for header in table.headers if header not in used and not features.is_index(header)]
     interactions, users, items, positive_rate, first, last = one(
         db,
         f"""SELECT count(*), count(DISTINCT user), count(DISTINCT item), avg(({labels.positive})::INT),

@@ -38,7 +38,7 @@ type Feedback = Literal["ratings", "clicks", "positives"]
 
 class Split(IntEnum):
     REACTION = -2
-    """A click or purchase that came after its impression. It enters histories, and is no sample."""
+    """A click or purchase apart from its impression. It enters histories, and is no sample."""
     HISTORY = -1
     TRAIN = 0
     VALIDATION = 1

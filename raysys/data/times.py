@@ -2,6 +2,7 @@
 
 from raysys.data import cells
 from raysys.data.database import Table, literal, one
+from raysys.data.roles import matching
 from raysys.errors import InputError
 
 LOCAL_DATE = r"^([0-9]{1,2})[./-] ?([0-9]{1,2})[./-] ?([0-9]{4}|[0-9]{2}\b),?"
@@ -17,6 +18,8 @@ SPELLED_DATES = ["%Y-%m-%d", "%Y.%m.%d", "%Y/%m/%d"] + [
 def microseconds(
     table: Table, header: str, order: str = "auto", unit: str = "epoch", remedy: str = ""
 ) -> str:
+    if day := day_header(table, header):
+        table = table.reading(header, f"{cells.text(table, day)} || ' ' || {cells.text(table, header)}")
     cell, stored = table.cell(header), table.type(header)
     if stored.startswith(("TIMESTAMP", "DATE")):
         return in_range(f"epoch_us({cell})")
@@ -34,7 +37,8 @@ def microseconds(
         if unit == "auto" and SPREADSHEET_1990 <= low <= high < SPREADSHEET_2050:
             raise InputError(
                 f"{table.source}, column {header}: times such as {low:g} may be a spreadsheet's days "
-                "or seconds. Decide with --set data.time_unit=days or --set data.time_unit=epoch."
+                "or seconds. "
+                + (remedy or "Decide with --set data.time_unit=days or --set data.time_unit=epoch.")
             )
         for scale, form in [(1, "%Y%m%d"), (10**6, "%Y%m%d%H%M%S")]:
             if 1900_01_01 * scale <= low and high < 2100_01_01 * scale:
@@ -46,6 +50,15 @@ def microseconds(
         comma = f"try_cast(replace({value}, ',', '.') AS DOUBLE)"
         readings += [*written(table, header, order, remedy), numbered(comma, comma, unit)]
     return in_range(f"coalesce({', '.join(readings)})") if readings else "NULL::BIGINT"
+
+
+def day_header(table: Table, header: str) -> str | None:
+    """The column of dates that goes with this one, if it holds only the time of day."""
+    days = [day for day in matching(table.headers, ["date", "eventdate", "day"]) if day != header]
+    if not days:
+        return None
+    clock = f"regexp_matches({cells.text(table, header)}, '^[0-9]{{1,2}}:[0-9]{{2}}')"
+    return days[0] if one(table.db, f"SELECT mode({clock}) FROM {table.name}")[0] else None
 
 
 def in_range(time: str) -> str:

@@ -10,7 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from raysys.ctr.predictor import Predictor, Scorer
-from raysys.data.pairs import parse_pairs, read_table
+from raysys.data.pairs import parse_pairs
+from raysys.data.tables import read_table
 from raysys.errors import InputError
 from raysys.pipeline.cluster import Cluster
 from raysys.pipeline.display import Display

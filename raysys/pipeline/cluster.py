@@ -13,6 +13,7 @@ from unittest.mock import patch
 from raysys.errors import InputError
 from raysys.pipeline.display import Display
 from raysys.pipeline.settings import RaySettings
+from raysys.pipeline.signals import signals_kept
 
 CLUSTER_CPUS = 4
 TOKEN = ".ray/auth_token"
@@ -77,7 +78,8 @@ class Cluster(ExitStack):
                 )
         elif not ray.is_initialized():
             try:
-                ray.init(self.address)
+                with signals_kept():
+                    ray.init(self.address)
             except (ConnectionError, ValueError) as error:
                 raise InputError(
                     f"No Ray cluster answers at {self.address}: {error} Check --address."
@@ -149,7 +151,7 @@ def private_ray(*, dashboard: bool = False) -> Iterator[str | None]:
         # Ray reads this switch on import, which the caller may have done already.
         with patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False):
             try:
-                with patch.dict(os.environ, HOME=folder):
+                with patch.dict(os.environ, HOME=folder), signals_kept():
                     context = ray.init("local", include_dashboard=dashboard)
                 yield context.dashboard_url
             finally:

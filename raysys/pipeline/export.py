@@ -7,7 +7,7 @@ from raysys.ctr import folder as files
 from raysys.ctr.folder import EncoderCard, LlmCard, Manifest
 from raysys.errors import InputError
 from raysys.expert.settings import ExpertSettings
-from raysys.files import digest, published
+from raysys.files import content_digest, digest, published
 
 # Which stages a model was put together from. It is hidden, so the manifest leaves it out.
 ORIGIN = ".origin"
@@ -24,7 +24,7 @@ def export_model(
     settings: ExpertSettings,
 ) -> None:
     """Write `target`, unless it is whole and comes from these very stages."""
-    origin = digest(picks.name, llm and [llm[0].name, llm[1].settings.model_dump(mode="json")])
+    origin = digest(picks.name, llm and [content_digest(llm[0] / files.LLM), llm[1].model_dump(mode="json")])
     try:
         if (target / ORIGIN).read_text() == origin and Manifest.open(target):
             return

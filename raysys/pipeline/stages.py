@@ -25,6 +25,11 @@ from raysys.pipeline.settings import Settings
 _AFTER_TRAINING = {"test_samples", "scoring_precision", "cascade", "cache_mib"}
 
 
+def _trained(stage: Path) -> list[object]:
+    """Training twice need not give the same weights, so later stages depend on the weights themselves."""
+    return [stage.name, *map(content_digest, stage.glob("*.safetensors"))]
+
+
 @dataclass
 class Stages:
     run: RunFolder
@@ -91,7 +96,9 @@ class Stages:
             run_workers(job, self.cluster.connect(), self.run.display, out)
 
         read = settings.llm.model_dump(exclude=_AFTER_TRAINING | {"model", "revision"})
-        folder = self.run.stage("llm", [expert, backbone.fingerprint(), read, settings.data.seed], build)
+        folder = self.run.stage(
+            "llm", [*_trained(expert), backbone.fingerprint(), read, settings.data.seed], build
+        )
         card = LlmCard.model_validate_json((folder / CARD).read_bytes())
         used = settings.llm.model_copy(update={"layout": card.settings.layout})
         return folder, LlmCard(source=backbone, settings=used, weight=card.weight)
@@ -102,8 +109,8 @@ class Stages:
 
             evaluate(samples, expert, llm, self.settings, self.cluster, self.run.display, out)
 
-        read = llm and [llm[0].name, self.settings.llm.test_samples, self.settings.llm.scoring_precision]
-        return self.run.stage("evaluation", [expert, read], build)
+        read = llm and [_trained(llm[0]), self.settings.llm.test_samples, self.settings.llm.scoring_precision]
+        return self.run.stage("evaluation", [_trained(expert), read], build)
 
     def picks(self, samples: Path, expert: Path) -> Path:
         def build(out: Path) -> None:
@@ -111,4 +118,4 @@ class Stages:
 
             make_picks(samples, expert, self.settings.expert, out)
 
-        return self.run.stage("picks", [expert], build)
+        return self.run.stage("picks", _trained(expert), build)

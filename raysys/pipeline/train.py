@@ -93,6 +93,11 @@ def _run_stages(source: str, stages: Stages, until: Until | None) -> dict[str, A
     expert = stages.expert(samples, holdout)
     trained, llm = {"expert": expert}, None
     if backbone:
+        if 0 < holdout.samples < settings.llm.train_samples:
+            run.display.say(
+                f"  The language model trains on {holdout.samples:,} of the {settings.llm.train_samples:,} "
+                "samples asked for: the expert gives up at most a tenth of its own."
+            )
         llm = stages.llm(samples, expert, backbone, holdout)
         trained["llm"] = llm[0]
         if llm[1].settings.layout != settings.llm.layout:

@@ -18,6 +18,7 @@ from raysys.files import published, remove
 from raysys.pipeline.cluster import Pool
 from raysys.pipeline.display import Display
 from raysys.pipeline.rendezvous import torch_config
+from raysys.pipeline.signals import signals_kept
 from raysys.training.monitor import Monitor
 
 type Job = Callable[[Monitor], None]
@@ -51,7 +52,8 @@ def run_workers(job: Job, pool: Pool, display: Display, out: Path) -> None:
     watcher = Thread(target=_watch, args=(board, display, finished), daemon=True)
     watcher.start()
     try:
-        complaint = trainer.fit().return_value  # type: ignore[attr-defined]
+        with signals_kept():
+            complaint = trainer.fit().return_value  # type: ignore[attr-defined]
     finally:
         finished.set()
         watcher.join()

@@ -1,6 +1,7 @@
 import pytest
 
-from raysys.data.pairs import parse_entities, read_table
+from raysys.data.pairs import parse_entities
+from raysys.data.tables import read_table
 from raysys.errors import InputError
 
 ITEMS = """\

@@ -61,6 +61,7 @@ a,x,r1,purchase,4,
 a,x,r2,view,5,3
 b,y,r3,view,6,4
 b,z,r3,click,7,
+c,x,r4,view,8,5
 """)
     result = prepared(log, positive=["click", "purchase"], context=["position"])
     assert result.events("user", "item", "label", "rating", "horizon", "split") == [
@@ -69,9 +70,10 @@ b,z,r3,click,7,
         ("a", "x", 1, 1, 2, Split.REACTION),
         ("a", "x", 0, 0, 3, Split.TRAIN),
         ("b", "y", 0, 0, 4, Split.VALIDATION),
-        ("b", "z", 1, 1, 4, Split.TEST),
+        ("b", "z", 1, 1, 4, Split.REACTION),
+        ("c", "x", 0, 0, 6, Split.TEST),
     ]
-    assert [row["column:position"] for row in result.rows("context")] == [1, 2, 1, 3, 4, None]
+    assert [row["column:position"] for row in result.rows("context")] == [1, 2, 1, 3, 4, None, 5]
     assert result.summary.problems == {"positives_without_impression": 1}
 
 
@@ -79,3 +81,10 @@ def test_without_requests_the_latest_impression_takes_the_credit(write, prepared
     log = write("user,item,event,time\na,x,view,1\na,x,view,2\na,x,click,3\na,x,view,4\na,y,view,5\n")
     events = prepared(log, positive=["click"]).events("label", "split")
     assert [label for label, split in events if split != Split.REACTION] == [0, 1, 0, 0]
+
+
+def test_a_click_without_a_request_goes_to_the_latest_impression(write, prepared):
+    views = "".join(f"a,x,r{n},view,{2 * n},3\n" for n in range(10))
+    log = write(f"user,item,request,event,time,position\n{views}a,x,,click,5,\n")
+    events = prepared(log, positive=["click"], context=["position"]).events("label", "split")
+    assert [label for label, split in events if split != Split.REACTION] == [0, 0, 1, *[0] * 7]

@@ -5,8 +5,9 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from raysys.data.pairs import check_output, parse_entities, parse_pairs, parse_time, read_table, write_table
+from raysys.data.pairs import parse_entities, parse_pairs
 from raysys.data.schema import Column, Schema
+from raysys.data.tables import check_output, read_table, write_table
 from raysys.errors import InputError
 
 SCHEMA = Schema(
@@ -19,6 +20,12 @@ SCHEMA = Schema(
 )
 MOMENT = datetime(2024, 1, 31, tzinfo=UTC)
 MICROSECONDS = 1_706_659_200_000_000
+
+pytestmark = pytest.mark.filterwarnings("ignore:There is no column")
+
+
+def parse_time(value):
+    return parse_pairs(pa.table({"user": [1], "item": [1], "timestamp": [value]}), SCHEMA)["time"][0].as_py()
 
 
 def test_pairs_are_normalised_as_in_training():
@@ -99,10 +106,23 @@ def test_times(value):
     assert parse_time(value) == MICROSECONDS
 
 
-@pytest.mark.parametrize("value", ["", "soon", "infinity", "2024-02-30", float("nan"), 1e30])
+@pytest.mark.parametrize("value", ["soon", "infinity", "2024-02-30", 1e30])
 def test_bad_times(value):
-    with pytest.raises(InputError, match="is not a time"):
+    with pytest.raises(InputError, match="Write times as"):
         parse_time(value)
+
+
+def test_a_date_and_a_time_of_day_are_one_timestamp(write, prepared):
+    rows = [["User", "Item", "Date", "Time"], *([n % 3, n, "31/01/2024", f"00:00:0{n}"] for n in range(9))]
+    result = prepared(log := write(rows))
+    assert (result.summary.last, result.summary.ignored) == ("2024-01-31T00:00:08+00:00", [])
+    assert parse_pairs(read_table(log), result.summary.columns)["time"][0].as_py() == MICROSECONDS
+
+
+def test_context_named_time_is_not_the_timestamp():
+    schema = SCHEMA.model_copy(update={"context_columns": [Column(name="time", kind="number")]})
+    (row,) = parse_pairs(pa.table({"user": [1], "item": [1], "time": [14]}), schema).to_pylist()
+    assert (row["time"], row["column:time"]) == (None, 14)
 
 
 def test_new_items_may_lack_columns():

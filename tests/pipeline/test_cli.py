@@ -110,3 +110,9 @@ def test_an_input_is_never_overwritten(model, tmp_path):
     (pairs := tmp_path / "pairs.csv").write_text(PAIRS)
     assert "one of the inputs" in refusal("predict", model, pairs, "--out", pairs)
     assert pairs.read_text() == PAIRS
+
+
+def test_the_runs_own_predictions_are_never_overwritten(project):
+    assert "run's own" in refusal(
+        "predict", project.run, project.log, "--out", project.run / "predictions.parquet"
+    )

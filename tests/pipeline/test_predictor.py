@@ -10,12 +10,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from raysys import InputError, Predictor
+from raysys import InputError, InputWarning, Predictor
 from raysys.data.pairs import parse_pairs
 from raysys.data.schema import Split
 from raysys.pipeline.sample_set import SampleSet
 
 ITEMS = [f"{n:03}" for n in range(80)]
+
+pytestmark = pytest.mark.filterwarnings("ignore:There is no column device")
 
 
 @pytest.fixture(scope="module")
@@ -60,6 +62,24 @@ def test_ids_are_text(predictor):
         {"user": ["u1"] * 4, "item": ["007", " 007", "7", "?"]}, "expert"
     )
     assert known == padded != other == unknown
+
+
+def test_a_single_value_stands_for_every_row(predictor):
+    whole = predictor.predict({"user": ["u1"] * 2, "item": ITEMS[:2]}, "expert")
+    assert predictor.predict({"user": "u1", "item": ITEMS[:2]}, "expert").tolist() == whole.tolist()
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda predictor: predictor.predict({"user": "u1", "item": "1", "os": "tv"}), "no column device"),
+        (lambda predictor: predictor.knowing(items={"item": "x", "genres": "a", "price": "$5"}), "'.5'"),
+        (lambda predictor: predictor.rank("u1", ["1"], timestamp=2024), "see no history"),
+    ],
+)
+def test_input_that_goes_unused_is_named(predictor, call, message):
+    with pytest.warns(InputWarning, match=message):
+        call(predictor)
 
 
 def test_rank_asks_the_language_model_about_the_best_few(predictor):
@@ -128,6 +148,7 @@ def test_explain_shows_the_events_before_the_timestamp(predictor, log):
         (lambda predictor: predictor.rank("u1", "001"), "list of ids"),
         (lambda predictor: predictor.rank("u1", ["001"], "gat"), "not a scorer"),
         (lambda predictor: predictor.rank("u1", ["001"], timestamp="soon"), "soon"),
+        (lambda predictor: predictor.rank("u1", ["001"], timestamp=45250.375), "spreadsheet"),
         (lambda predictor: predictor.recommend("u1", context={"os": "x"}), "device"),
         (lambda predictor: predictor.recommend("u1", 0), "at least one"),
     ],

@@ -1,12 +1,14 @@
 """The run folder: what it holds, and what a second run redoes."""
 
 import json
+import signal
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from filelock import FileLock
+from safetensors.numpy import load_file, save_file
 from sklearn.metrics import roc_auc_score
 
 from raysys import InputError, Predictor
@@ -92,3 +94,18 @@ def test_a_folder_that_is_not_a_run_is_left_alone(project, tmp_path):
 def test_two_commands_cannot_write_one_run(project):
     with FileLock(Path(project.run, "stages", ".lock")), pytest.raises(InputError, match="Another raysys"):
         project.train(project.run)
+
+
+def test_other_weights_under_the_same_settings_reach_the_model(project, tmp_path):
+    """As after training again under a time budget."""
+    run = project.copy(tmp_path)
+    (path,) = run.glob("stages/expert-*/expert.safetensors")
+    weights = load_file(path)
+    save_file(weights | {"output.bias": weights["output.bias"] + 1}, path)
+    assert list(project.train(run, until="expert").seconds) == ["evaluation", "picks"]
+    assert (run / "model" / path.name).read_bytes() == path.read_bytes()
+
+
+def test_training_leaves_ctrl_c_as_it_was(project):
+    handlers = [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)]
+    assert set(handlers) <= {signal.default_int_handler, signal.SIG_DFL, signal.SIG_IGN}

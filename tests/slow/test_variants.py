@@ -1,6 +1,9 @@
 """Whole runs through the command, each on a private Ray."""
 
 import json
+import signal
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -46,3 +49,21 @@ def test_positives_without_times_or_a_catalog(tmp_path):
     assert {int(item) // 30 for item in predictor.recommend(6, 5)["item"]} == {2}
     with pytest.raises(InputError, match="only as far as the expert"):
         predictor.rank(6, [1], "llm")
+
+
+def test_an_interrupted_run_stops_cleanly_and_goes_on(tmp_path):
+    log, run = logs.saved(tmp_path, logs.planted()[0])[0], tmp_path / "run"
+    train = ["train", log, "--out", str(run), "--until", "expert"]
+    endless = options({"expert.epochs": 10**6, "expert.patience": 10**6})
+    with subprocess.Popen(
+        [sys.executable, "-m", "raysys", *train, *endless],
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # A background job ignores it.
+    ) as process:
+        assert any(line.startswith("expert: training") for line in process.stderr)
+        process.send_signal(signal.SIGINT)
+        assert "Traceback" not in process.communicate(timeout=120)[1]
+    assert process.returncode == 130
+    assert not (run / "model").exists()
+    assert "samples: up to date" in raysys(*train, *options({"expert.epochs": 1})).stderr
