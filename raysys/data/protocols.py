@@ -1,7 +1,7 @@
 """The order of events, which of them are samples, what each may see, and the splits.
 
-Each protocol reads the table `events` (row, user, item, time, request, rating, label) and returns a query
-that adds `position`, `horizon` and `split`.
+Each protocol reads the table `events` (row, user, item, time, request, rating, label, reaction) and
+returns a query that adds `position`, `horizon` and `split`.
 """
 
 from raysys.data.database import Database, counted, one
@@ -71,21 +71,28 @@ def production(db: Database, source: str, timed: bool, seed: int) -> str:
         CREATE TABLE requests AS SELECT user, request, min(moment) AS opened FROM ordered
         WHERE request IS NOT NULL GROUP BY ALL
     """)
-    moments, last, count = one(db, "SELECT count(*), max(start), (SELECT count(*) FROM sorted) FROM moments")
+    count, reactions = one(
+        db, "SELECT count(*) FILTER (NOT reaction), count(*) FILTER (reaction) FROM sorted"
+    )
+    sampled = "moment IN (SELECT moment FROM sorted WHERE NOT reaction)" if reactions else "true"
+    db.execute(f"CREATE VIEW cuts AS SELECT start FROM moments WHERE {sampled}")
+    moments, first, last = one(db, "SELECT count(*), min(start), max(start) FROM cuts")
     if moments < 3:
         raise InputError(
             f"{source} has {counted(moments, 'distinct time' if timed else 'separate event')}, {TOO_FEW} "
             "Use a longer log" + (", or ignore its times with --columns timestamp=." if timed else ".")
         )
-    validation = nearest_start(db, count * 8 // 10, 1, last - 1)
+    validation = nearest_start(db, count * 8 // 10, first + 1, last - 1)
     test = nearest_start(db, count * 9 // 10, validation + 1, last)
     return f"""SELECT ordered.*, start AS horizon, {split_at(validation, test)} AS split
         FROM ordered LEFT JOIN requests USING (user, request)
         JOIN moments ON moments.moment = coalesce(opened, ordered.moment)"""
 
 
-def nearest_start(db: Database, target: int, low: int, high: int) -> int:
-    allowed = f"SELECT start FROM moments WHERE start BETWEEN {low} AND {high}"
+def nearest_start(db: Database, samples: int, low: int, high: int) -> int:
+    """The allowed cut that comes nearest to having this many samples before it."""
+    (target,) = one(db, f"SELECT position FROM ordered WHERE NOT reaction LIMIT 1 OFFSET {samples}")
+    allowed = f"SELECT start FROM cuts WHERE start BETWEEN {low} AND {high}"
     return int(one(db, f"{allowed} ORDER BY abs(start - {target}), start LIMIT 1")[0])
 
 
