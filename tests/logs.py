@@ -48,6 +48,13 @@ def planted(users=60, items=80, events=3000, seed=0):
     return log, catalog, people
 
 
+def clustered():
+    """Positives without times. User `u` picks among the thirty items of group `u % 4`."""
+    random = np.random.default_rng(0)
+    user = random.integers(300, size=4000)
+    return pd.DataFrame({"user": user, "item": 30 * (user % 4) + random.geometric(0.1, 4000) % 30})
+
+
 def saved(root, log, items=None, users=None):
     """The log's path, and the settings that name the other tables."""
     folder, paths = Path(mkdtemp(dir=root)), {}

@@ -48,9 +48,9 @@ def subgraphs(store: FeatureStore, samples: Samples) -> Subgraphs:
         store.histories, samples.item, samples.time, samples.end, samples.neighbours, samples.similarity,
         samples.statistics,
     )  # fmt: skip
-    past, surprise = _past(
-        store.histories, samples.user, samples.end, samples.statistics, store.constants.pooled
-    )
+    # Where a log has only positives, no event is a surprise, but each shows a taste.
+    pooling = store.constants.pooled, float(store.constants.columns.feedback == "positives")
+    past, surprise = _past(store.histories, samples.user, samples.end, samples.statistics, *pooling)
     used = np.zeros(len(store.items.id), bool)
     used[items] = used[past] = used[samples.item] = True
     distinct = np.flatnonzero(used)
@@ -111,16 +111,14 @@ def _edges(
 
 @njit(cache=True, nogil=True)
 def _past(
-    histories: Histories, user: Array, end: Array, statistics: Array, slots: int
+    histories: Histories, user: Array, end: Array, statistics: Array, slots: int, level: float
 ) -> tuple[Array, Array]:
-    items, surprise = np.zeros((len(user), slots), np.int32), np.zeros((len(user), slots), np.float32)
+    items, weights = np.zeros((len(user), slots), np.int32), np.zeros((len(user), slots), np.float32)
     for row in range(len(user)):
         count = min(slots, end[row] - histories.start[user[row]])
         scale = 1 / np.sqrt(count + 16)  # The sum keeps about one size, and a short history says less.
         for slot in range(count):
             event = end[row] - 1 - slot
-            items[row, slot] = histories.item[event]
-            surprise[row, slot] = scale * (
-                histories.rating[event] - histories.expected[event] - statistics[row, BIAS]
-            )
-    return items, surprise
+            surprise = histories.rating[event] - histories.expected[event] - statistics[row, BIAS]
+            items[row, slot], weights[row, slot] = histories.item[event], scale * (surprise + level)
+    return items, weights

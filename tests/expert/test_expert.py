@@ -12,6 +12,7 @@ from raysys.expert.training import train_expert
 from raysys.features.subgraphs import subgraphs
 from raysys.metrics.scores import measure_all
 from raysys.training.monitor import Monitor
+from tests import logs
 
 PAPER = ExpertSettings(architecture="paper", average_epochs=0, weight_decay=0, epochs=6)
 
@@ -89,3 +90,11 @@ def test_a_score_does_not_depend_on_its_batch(built, expert):
     samples = built.samples()[:40]
     alone = [consult(expert, built.store, samples[row : row + 1]).logit[0] for row in range(40)]
     np.testing.assert_allclose(consult(expert, built.store, samples).logit, alone, atol=1e-5)
+
+
+def test_taste_is_learned_from_positives_and_ids_alone(build):
+    built = build(logs.clustered())
+    built.store.items.vectors[:] = 0
+    train, validation, test = built.splits()
+    trained, _ = train_expert(built.store, train, validation, ExpertSettings(), 0, Monitor())
+    assert measure_all(test.label, expit(consult(trained, built.store, test).logit))["auc"] > 0.85

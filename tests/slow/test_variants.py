@@ -35,9 +35,7 @@ def test_the_paper_preset(backbone, tmp_path, bits):
 
 
 def test_positives_without_times_or_a_catalog(tmp_path):
-    random = np.random.default_rng(0)
-    user = random.integers(300, size=4000)
-    log = pd.DataFrame({"user": user, "item": 30 * (user % 4) + random.geometric(0.1, 4000) % 30})
+    log = logs.clustered()
     done = raysys("train", logs.saved(tmp_path, log)[0], "--out", tmp_path / "run", "--until", "expert")
     assert "ray" not in done.stdout.lower().replace(str(tmp_path).lower(), "")
     assert "INFO" not in done.stderr
