@@ -164,7 +164,7 @@ class _Loop:
     def _show(self) -> None:
         outcome = self.outcome
         note = f"loss {np.mean(self.epoch_losses[-50:]):.4f}"
-        if outcome.curve:
+        if outcome.curve and "auc" in outcome.curve[-1]:
             note += f", validation AUC {outcome.curve[-1]['auc']:.4f}"
         # Training ends here unless an epoch brings a new best.
         best = len(outcome.curve) - outcome.epochs_since_best if outcome.curve else 1

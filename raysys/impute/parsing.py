@@ -1,0 +1,96 @@
+"""A table's cells as numbers, times, names and lists, by the rules that logs are read with."""
+
+import pyarrow as pa
+
+from raysys.data import cells, features, times
+from raysys.data.database import Findings, Table, one, shared
+from raysys.data.reader import adopt
+from raysys.data.roles import matching
+from raysys.errors import InputError, suggestion
+from raysys.impute.fields import Field
+from raysys.impute.settings import ImputeSettings, Kind
+
+SOURCE = "The table"
+MAX_COLUMNS = 500
+MAX_FEATURES = 32
+"""For one column. Together, the columns of categories get about `ALL_FEATURES`."""
+ALL_FEATURES = 600
+DATE_FORM = (
+    "^[0-9]{1,4}[-./ ][0-9A-Za-z]{1,9}[-./ ,]+[0-9]{1,4}|^[A-Za-z]{3,9},? [0-9]{1,2}[, ].*[0-9]{4}"
+)
+
+
+def unique_names(table: pa.Table) -> list[str]:
+    """A header that repeats gets its number."""
+    names = table.column_names
+    return [f"{name} ({n + 1})" if (n := names[:at].count(name)) else name for at, name in enumerate(names)]
+
+
+def learn_fields(table: pa.Table, settings: ImputeSettings) -> list[Field]:
+    names = unique_names(table)
+    if len(names) > MAX_COLUMNS:
+        raise InputError(f"{SOURCE} has {len(names):,} columns, and the limit is {MAX_COLUMNS}. Split it.")
+    given: dict[str, Kind] = {}
+    for name, kind in settings.kinds.items():
+        if not (found := matching(names, [name])):
+            raise InputError(f"impute.kinds names {name}, which is not a column. {suggestion(name, names)}")
+        given[found[0]] = kind
+    with shared().cursor() as db:
+        source = adopt(db, table.rename_columns(names), SOURCE)
+        fields = [_outline(source, name, given.get(name), settings) for name in names]
+        raw = db.sql(f"SELECT {', '.join(f'{source.cell(n)}::VARCHAR' for n in names)} FROM {source.name}")
+        spelt = raw.to_arrow_table().columns
+    each = min(MAX_FEATURES, max(2, ALL_FEATURES // (sum(not field.numeric for field in fields) or 1)))
+    parsed, _ = parse(table, fields)
+    return [field.learned(*columns, each) for field, *columns in zip(fields, spelt, parsed, strict=True)]
+
+
+def parse(table: pa.Table, fields: list[Field]) -> tuple[list[pa.ChunkedArray], list[pa.ChunkedArray]]:
+    """Each field's cells as its kind reads them, and as text. A column that the table lacks is null."""
+    names = unique_names(table)
+    with shared().cursor() as db:
+        source = adopt(db, table.rename_columns(names), SOURCE)
+        select = []
+        for field in fields:
+            if (place := find_column(names, field)) is None:
+                stored = features.STORED_AS["number" if field.kind == "date" else field.kind]
+                select += [f"NULL::{stored}", "NULL::VARCHAR"]
+            else:
+                select += [_value(source, names[place], field), cells.name(source, names[place])]
+        columns = db.sql(f"SELECT {', '.join(select)} FROM {source.name}").to_arrow_table().columns
+    return columns[::2], columns[1::2]
+
+
+def find_column(names: list[str], field: Field) -> int | None:
+    found = [field.name] if field.name in names else matching(names, [field.name])
+    return names.index(found[0]) if found else None
+
+
+def _value(table: Table, name: str, field: Field) -> str:
+    if field.kind == "date":
+        return f"({times.microseconds(table, name, field.date_order)})::DOUBLE"
+    return features.value(table, name, field.kind, field.decimal)
+
+
+def _outline(table: Table, name: str, given: Kind | None, settings: ImputeSettings) -> Field:
+    """A field's kind, and the conventions that its cells are read by."""
+    kind, text = given or features.infer_kind(table, name, Findings()), cells.text(table, name)
+    dated, distinct, filled = one(
+        table.db,
+        f"""SELECT avg(regexp_matches({text}, '{DATE_FORM}')::INT), count(DISTINCT {text}), count({text})
+        FROM {table.name}""",
+    )
+    if kind == "number":
+        remedy = "Decide with the setting impute.decimal=comma or point."
+        mark = cells.decimal_mark(table, name, remedy) if settings.decimal == "auto" else settings.decimal
+        if given or distinct != 2 or filled < 4:  # Two numbers are the codes of a yes and a no.
+            return Field.model_validate({"name": name, "kind": kind, "decimal": mark})
+        return Field(name=name, kind="category")
+    if kind == "date" or (not given and (dated or 0) >= 0.9):
+        remedy = "Decide with the setting impute.date_order=day-first or month-first."
+        order = times.date_order(table, name, remedy) if settings.date_order == "auto" else settings.date_order
+        field = Field(name=name, kind="date", date_order=order)
+        (read,) = one(table.db, f"SELECT count({_value(table, name, field)}) FROM {table.name}")
+        if given or read >= 0.9 * filled:
+            return field
+    return Field(name=name, kind=kind)
