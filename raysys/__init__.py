@@ -7,12 +7,17 @@ from raysys.errors import InputError, InputWarning
 
 if TYPE_CHECKING:
     from raysys.ctr.predictor import Predictor
+    from raysys.impute.estimator import Imputer
     from raysys.pipeline.train import train
 
-__all__ = ["InputError", "InputWarning", "Predictor", "train"]
+__all__ = ["Imputer", "InputError", "InputWarning", "Predictor", "train"]
 
 # Imported on first use: torch and Ray take seconds to load.
-_HOMES = {"Predictor": "raysys.ctr.predictor", "train": "raysys.pipeline.train"}
+_HOMES = {
+    "Imputer": "raysys.impute.estimator",
+    "Predictor": "raysys.ctr.predictor",
+    "train": "raysys.pipeline.train",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -6,7 +6,7 @@ import warnings
 
 from typer import Typer
 
-from raysys.cli import scoring, training
+from raysys.cli import imputing, scoring, training
 from raysys.cli.output import plain
 from raysys.errors import InputError
 
@@ -23,6 +23,7 @@ for command in (
     scoring.predict,
     scoring.recommend,
     scoring.explain,
+    imputing.impute,
 ):
     app.command()(command)
 

@@ -64,6 +64,9 @@ def train(
     data: o.Data,
     out: Annotated[Path, Option(metavar="RUN", help="The run folder: new, empty, or an earlier run.")],
     until: o.Until = None,
+    impute: Annotated[
+        bool, Option("--impute", help="Fill the items' and users' missing features first.")
+    ] = False,
     items: o.Items = None,
     users: o.Users = None,
     columns: o.Columns = None,
@@ -83,7 +86,14 @@ def train(
     from raysys.pipeline.train import train
 
     run = train(
-        data, out, preset=preset, config=config, settings=_overrides(locals()), until=until, address=address
+        data,
+        out,
+        preset=preset,
+        config=config,
+        settings=_overrides(locals()),
+        until=until,
+        impute=impute,
+        address=address,
     )
     if run.metrics:
         print()

@@ -8,8 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from raysys.arrays import Array, map_arrays
-from raysys.ctr.folder import REDUCTION, EncoderCard
+from raysys.ctr.folder import IMPUTERS, REDUCTION, EncoderCard
 from raysys.data.pairs import parse_entities
+from raysys.data.schema import Column
 from raysys.features.store import FeatureStore
 from raysys.knowledge.pretrained import Pretrained
 from raysys.knowledge.reduction import Reduction
@@ -30,6 +31,7 @@ def with_newcomers(
     if items is not None:
         items = parse_entities(items, "item", columns)
         items = _new_rows(items, store.item_rows(items["id"]))
+        items = _imputed(items, columns.item_columns, folder / IMPUTERS / "item")
         texts = describe_items(items, columns.item_columns)
         vectors = np.zeros((len(texts), store.constants.text_width), np.float32)
         if encoder and any(texts):
@@ -40,7 +42,8 @@ def with_newcomers(
         store = store.with_items(items, vectors)
     if users is not None:
         users = parse_entities(users, "user", columns)
-        store = store.with_users(_new_rows(users, store.user_rows(users["id"])))
+        users = _new_rows(users, store.user_rows(users["id"]))
+        store = store.with_users(_imputed(users, columns.user_columns, folder / IMPUTERS / "user"))
     return store
 
 
@@ -48,6 +51,15 @@ def _new_rows(table: pa.Table, known: Array) -> pa.Table:
     """The first row of each id that the model does not know."""
     _, first = np.unique(table["id"].to_numpy(), return_index=True)
     return table.take(first[known[first] == 0])
+
+
+def _imputed(table: pa.Table, columns: list[Column], imputer: Path) -> pa.Table:
+    if not imputer.is_dir():
+        return table
+    from raysys.impute.entities import fill_entities
+    from raysys.impute.folder import load_filler
+
+    return fill_entities(table, columns, load_filler(imputer).fills)
 
 
 @lru_cache(1)

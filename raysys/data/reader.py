@@ -70,7 +70,8 @@ class Reader:
         # Writers leave empty parts behind where a partition has no rows.
         paths = {shown: path for shown, path in paths.items() if path.stat().st_size} or paths
         found = {
-            shown: delimited(self.db, path, shown, dialect, self.scratch) for shown, path in paths.items()
+            shown: delimited(self.db, path, shown, dialect, self.scratch, self.findings)
+            for shown, path in paths.items()
         }
         first, (headers, _) = next(iter(found.items()))
         wanted = [plain(header) for header in headers]

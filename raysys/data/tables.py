@@ -3,12 +3,14 @@
 import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from raysys.data.database import Findings, connect, literal, shared
-from raysys.data.reader import Reader, adopt
+from raysys.data.reader import Reader, adopt, format_of
+from raysys.data.settings import DataSettings
 from raysys.data.sources import parts
 from raysys.data.text import Dialect
 from raysys.errors import InputError
@@ -18,12 +20,25 @@ SEPARATORS = {".csv": ",", ".tsv": "\t"}
 OUTPUT_SUFFIXES = [*SEPARATORS, ".parquet", ".jsonl"]
 
 
+class Sheet(NamedTuple):
+    table: pa.Table
+    separator: str | None
+    notes: list[str]
+
+
 def read_table(path: str) -> pa.Table:
+    return read_sheet(path, DataSettings()).table
+
+
+def read_sheet(path: str, settings: DataSettings, *, keep_empty: bool = False) -> Sheet:
     """A file with its own headers and rows. The cells of a text file are strings, null where empty."""
     files = parts(path)
+    dialect = Dialect(
+        tuple(settings.names), encoding=settings.encoding, separator=settings.separator, keep_empty=keep_empty
+    )
     with TemporaryDirectory(prefix="raysys-") as scratch, connect(temp_directory=f"{scratch}/spill") as db:
         findings = Findings()
-        table = Reader(db, Path(scratch), findings).load("cells", files, path, Dialect())
+        table = Reader(db, Path(scratch), findings).load("cells", files, path, dialect)
         if findings.problems:
             raise InputError(findings.notes[-1])
         count, row, _ = table.first("ragged", "1")
@@ -31,9 +46,10 @@ def read_table(path: str) -> pa.Table:
             raise InputError(
                 f"{path}, row {row} has more cells than the header. Quote cells that hold the separator."
             )
-        return (
-            db.sql("SELECT * EXCLUDE (row, ragged) FROM cells").to_arrow_table().rename_columns(table.headers)
-        )
+        if len(files) == 1 and format_of(local := files[0].on_disk(Path(scratch)), path) == "parquet":
+            return Sheet(pq.read_table(local), None, [])  # DuckDB would change some of its types.
+        cells = db.sql("SELECT * EXCLUDE (row, ragged) FROM cells").to_arrow_table()
+    return Sheet(cells.rename_columns(table.headers), findings.separator, findings.notes)
 
 
 def check_output(path: Path) -> None:
@@ -49,8 +65,8 @@ def check_output(path: Path) -> None:
         raise InputError(f"{path} cannot be written: {existing} is not a folder that you may write to.")
 
 
-def write_table(table: pa.Table, path: Path) -> None:
-    """Write a table in the format of the path's suffix. The file appears whole or not at all."""
+def write_table(table: pa.Table, path: Path, separator: str | None = None) -> None:
+    """Write a table in the format of the path's suffix, whole or not at all. A .csv keeps a `;` or `|`."""
     check_output(path)
     suffix = path.suffix.lower()
     with published(path) as draft, shared().cursor() as db:
@@ -68,7 +84,8 @@ def write_table(table: pa.Table, path: Path) -> None:
             header = ", ".join(f"nullif({name}, '')" for name in names)
             texts = ", ".join(f"nullif(c{index}::VARCHAR, '')" for index in range(len(names)))
             query = f"SELECT {header} UNION ALL SELECT {texts} FROM {rows.name}"
-            options = f"DELIMITER {literal(SEPARATORS[suffix])}"
+            mark = separator if suffix == ".csv" and separator in (";", "|") else SEPARATORS[suffix]
+            options = f"DELIMITER {literal(mark)}"
         db.execute(
             f"COPY ({query}) TO {literal(str(draft.absolute()))} (FORMAT csv, HEADER false, {options})"
         )

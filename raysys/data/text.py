@@ -32,6 +32,8 @@ class Dialect:
     separator: str | None = None
     quote: str = '"'
     escape: str | None = None
+    keep_empty: bool = False
+    """Keep a row of empty cells that lies between other rows."""
 
 
 def telling_bytes(path: Path) -> bytes:
@@ -88,11 +90,11 @@ def sniff(db: Database, lines: list[str], scratch: Path) -> Dialect:
 
 
 def delimited(
-    db: Database, path: Path, source: str, dialect: Dialect, scratch: Path
+    db: Database, path: Path, source: str, dialect: Dialect, scratch: Path, findings: Findings
 ) -> tuple[list[str], str]:
     """The headers of a UTF-8 file, and a query for `ragged` and the cells of the rows below them."""
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
-        lines = list(islice(file, SNIFFED_LINES))
+    with path.open(encoding="utf-8-sig", errors="replace") as text:
+        lines = list(islice(text, SNIFFED_LINES))
     # The sniffer trusts the first line, so titles and comments are kept from it.
     lines = lines[next((at for at, line in enumerate(lines) if TABLE_LINE.match(line)), 0) :]
     known = dialect if dialect.separator else sniff(db, lines, scratch)
@@ -101,17 +103,24 @@ def delimited(
     width = max([len(dialect.names), *(line.count(separator) + 1 for line in lines[:20])])
     # One spare column catches the rows that have too many cells.
     cells = [f"c{index}" for index in range(width + 1)]
-    rows = f"""
-        FROM read_csv(
+    findings.separator = separator
+    file = f"""
+        read_csv(
             {literal(str(path))}, auto_detect = false, header = false, delim = {literal(separator)},
             quote = {literal(quote)}, escape = {literal(escape)},
             null_padding = true, strict_mode = false, parallel = false,
             columns = {{{", ".join(f"{cell}: 'VARCHAR'" for cell in cells)}}}
-        ) WHERE {filled(cells)}
+        )
     """
+    rows = f"FROM {file} WHERE {filled(cells)}"
     head = db.execute(f"{rows} LIMIT {HEAD_ROWS}").fetchall()
     headers, skipped = find_header(head, source, dialect)
     kept, spare = cells[: len(headers)], cells[len(headers) :]
+    if dialect.keep_empty:
+        rows = f"""FROM (SELECT *, row_number() OVER () AS line, {filled(cells)} AS used FROM {file})
+            QUALIFY sum(used::INT) OVER (ORDER BY line) > {skipped} AND line <= max(line) FILTER (used) OVER ()
+            ORDER BY line"""
+        skipped = 0
     return headers, f"SELECT {filled(spare)} AS ragged, {', '.join(kept)} {rows} OFFSET {skipped}"
 
 

@@ -6,6 +6,8 @@ from raysys.section import Section
 
 
 class FeatureSettings(Section):
+    impute: bool = False
+    """Fill the holes in the items' and users' tables first, as the `impute` section says."""
     recent: int = Field(30, ge=1, le=500)
     """How many of the user's latest events a sample holds."""
     retrieved: int = Field(15, ge=0, le=500)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pydantic import BaseModel
 
 from raysys.arrays import Array
@@ -69,8 +70,12 @@ class Filler:
         for target, mine in holes.items():
             if grid and len(mine) and (place := places[target]) is not None:
                 blocks = np.array_split(np.searchsorted(rows, mine), -(-len(mine) // BLOCK))
-                values, confidence = map(np.concatenate, zip(*(self._fill(grid[b], target) for b in blocks), strict=True))
-                found[place] = Fills(mine, spell(self.fields[target], values, table.column(place)), confidence)
+                values, confidence = map(
+                    np.concatenate, zip(*(self._fill(grid[b], target) for b in blocks), strict=True)
+                )
+                found[place] = Fills(
+                    mine, spell(self.fields[target], values, table.column(place)), confidence
+                )
         return found
 
     def believe(self, method: str, grid: Grid, target: int) -> Array:
@@ -109,10 +114,14 @@ def filled(table: pa.Table, fills: dict[int, Fills]) -> pa.Table:
         column, order = table.column(place), np.arange(len(table))
         order[rows] = len(table) + np.arange(len(rows))
         if len(rows) == len(table):
-            merged = values
+            merged = pa.chunked_array([values])
         else:
             merged = pa.chunked_array([*column.cast(values.type).chunks, values]).take(order)
         if pa.types.is_dictionary(column.type):
-            merged = merged.cast(column.type)
+            listed = pa.concat_arrays([column.combine_chunks().dictionary, values]).unique()
+            codes = pc.index_in(merged, listed).cast(column.type.index_type)
+            merged = pa.DictionaryArray.from_arrays(
+                codes.combine_chunks(), listed, ordered=column.type.ordered
+            )
         table = table.set_column(place, table.field(place).with_type(merged.type), merged)
     return table

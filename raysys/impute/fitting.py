@@ -36,12 +36,16 @@ def fit_filler(
     targets = [t for t, field in enumerate(grid.fields) if not field.empty and (only is None or t in only)]
     fitting = _Fitting(Filler(settings, grid.fields, {}, {}), grid, _folds(len(grid)), seed, monitor)
     method = settings.method
-    fitting.fit_classical(BLENDED if method == "auto" else ("mean",) if method in ("llm", "mean") else ("mean", method), targets)
+    fitting.fit_classical(
+        BLENDED if method == "auto" else ("mean",) if method in ("llm", "mean") else ("mean", method), targets
+    )
     if method == "llm" and targets:
         fitting.fit_language(list(range(len(grid.fields))), targets)
     elif method == "auto" and settings.llm_rows and len(grid) >= LLM_MIN_ROWS:
         context = [place for place, field in enumerate(grid.fields) if field.worded]
-        wanted = [t for t in targets if (t in gappy or not gappy) and set(context) - {t} and fitting.has_room(t)]
+        wanted = [
+            t for t in targets if (t in gappy or not gappy) and set(context) - {t} and fitting.has_room(t)
+        ]
         if wanted:
             fitting.fit_language(context, wanted)
     return fitting.pruned()
@@ -74,7 +78,11 @@ class _Fitting:
                 continue
             beliefs = {method: self._held_belief(method, rows, target) for method in methods}
             auto = filler.settings.method == "auto"
-            weights = blend(list(beliefs.values()), self.grid.cells[target][rows]) if auto else np.eye(len(methods))[-1]
+            weights = (
+                blend(list(beliefs.values()), self.grid.cells[target][rows])
+                if auto
+                else np.eye(len(methods))[-1]
+            )
             filler.plans[target] = self._plan(target, rows, beliefs, dict(zip(methods, weights, strict=True)))
 
     def has_room(self, target: int) -> bool:
@@ -89,7 +97,9 @@ class _Fitting:
         filler, settings = self.filler, self.filler.settings
         train, held = self._parts(self.folds[0])
         useful = np.flatnonzero(train.filled[:, targets].any(1))[: max(settings.llm_rows, 1)]
-        filler.language, state = tune(train[useful], held, context, targets, settings, self.seed, self.monitor)
+        filler.language, state = tune(
+            train[useful], held, context, targets, settings, self.seed, self.monitor
+        )
         filler.states["llm"] = [state]
         for target in targets:
             rows = np.intersect1d(self.folds[0][:LLM_HELD_ROWS], self.grid.observed(target))
@@ -120,8 +130,12 @@ class _Fitting:
 
     def _held_belief(self, method: str, rows: Array, target: int) -> Array:
         """Each row's belief from the fold that held it out."""
-        parts = zip((np.intersect1d(held, rows) for held in self.folds), self.filler.states[method], strict=True)
-        return np.vstack([METHODS[method].believe(state, self.grid[some], target) for some, state in parts if len(some)])
+        parts = zip(
+            (np.intersect1d(held, rows) for held in self.folds), self.filler.states[method], strict=True
+        )
+        return np.vstack(
+            [METHODS[method].believe(state, self.grid[some], target) for some, state in parts if len(some)]
+        )
 
     def _plan(self, target: int, rows: Array, beliefs: dict[str, Array], weights: dict[str, float]) -> Plan:
         field, truth = self.grid.fields[target], self.grid.cells[target][rows]
@@ -130,4 +144,9 @@ class _Fitting:
         choice = choose(field, np.asarray(belief), bounded="zero" not in weights)
         error, credit = judge(field, choice, truth)
         plain, _ = judge(field, choose(field, beliefs["mean"]), truth)
-        return Plan(weights=weights, error=error, mean_error=plain, curve=confidence_curve(field, choice.signal, credit))
+        return Plan(
+            weights=weights,
+            error=error,
+            mean_error=plain,
+            curve=confidence_curve(field, choice.signal, credit),
+        )

@@ -49,7 +49,9 @@ class Grid:
     def prior(self, field: int) -> Array:
         """The mean belief. Every value keeps a little probability."""
         cells, rows = self.cells[field], len(self.known(field))
-        spare = 0 if self.fields[field].numeric else 1 / (cells.shape[1] + (self.fields[field].kind == "multi"))
+        spare = (
+            0 if self.fields[field].numeric else 1 / (cells.shape[1] + (self.fields[field].kind == "multi"))
+        )
         return np.asarray((cells.sum(0) + spare) / max(rows + (spare > 0), 1))
 
     @cached_property
@@ -74,14 +76,18 @@ class Grid:
     def keys(self, field: int) -> Array:
         """A number for each cell's text; -1 for an empty one."""
         texts = self.texts[:, field]
-        return np.array([zlib.crc32(text.encode()) + (len(text) << 32) if text else -1 for text in texts], np.int64)
+        return np.array(
+            [zlib.crc32(text.encode()) + (len(text) << 32) if text else -1 for text in texts], np.int64
+        )
 
     def words(self, field: int) -> Array:
         """Which of its field's frequent words each cell holds."""
         number = {word: place for place, word in enumerate(self.fields[field].words)}
         out = np.zeros((len(self), len(number)), np.float32)
         for row in np.flatnonzero(self.filled[:, field]) if number else ():
-            out[row, [number[word] for word in WORD.findall(self.texts[row, field].lower()) if word in number]] = 1
+            out[
+                row, [number[word] for word in WORD.findall(self.texts[row, field].lower()) if word in number]
+            ] = 1
         return out
 
 
@@ -89,7 +95,10 @@ def _encode(field: Field, parsed: pa.ChunkedArray) -> csr_array:
     cells = parsed.combine_chunks()
     if field.numeric:
         rows = np.flatnonzero(cells.is_valid())
-        entries, columns = (cells.drop_null().to_numpy() - field.centre) / field.scale, np.zeros(len(rows), int)
+        entries, columns = (
+            (cells.drop_null().to_numpy() - field.centre) / field.scale,
+            np.zeros(len(rows), int),
+        )
     else:
         rows = np.arange(len(cells))
         if field.kind == "multi":

@@ -61,10 +61,14 @@ class Head(nn.Module):
 
 
 class RowModel(nn.Module):
-    def __init__(self, backbone: Backbone, card: LanguageCard, fields: list[Field], settings: ImputeSettings) -> None:
+    def __init__(
+        self, backbone: Backbone, card: LanguageCard, fields: list[Field], settings: ImputeSettings
+    ) -> None:
         super().__init__()
         self.backbone = backbone
-        self.prompter = RowPrompter(backbone.tokenizer, card.context, masked=card.masked, budget=settings.pack_tokens)
+        self.prompter = RowPrompter(
+            backbone.tokenizer, card.context, masked=card.masked, budget=settings.pack_tokens
+        )
         scored = [target for target in card.targets if fields[target].kind != "text"]
         self.heads = nn.ModuleDict({str(t): Head(fields[t], backbone, self.prompter) for t in scored})
         self.heads.to(backbone.device)

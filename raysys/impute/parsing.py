@@ -15,9 +15,7 @@ MAX_COLUMNS = 500
 MAX_FEATURES = 32
 """For one column. Together, the columns of categories get about `ALL_FEATURES`."""
 ALL_FEATURES = 600
-DATE_FORM = (
-    "^[0-9]{1,4}[-./ ][0-9A-Za-z]{1,9}[-./ ,]+[0-9]{1,4}|^[A-Za-z]{3,9},? [0-9]{1,2}[, ].*[0-9]{4}"
-)
+DATE_FORM = "^[0-9]{1,4}[-./ ][0-9A-Za-z]{1,9}[-./ ,]+[0-9]{1,4}|^[A-Za-z]{3,9},? [0-9]{1,2}[, ].*[0-9]{4}"
 
 
 def unique_names(table: pa.Table) -> list[str]:
@@ -30,7 +28,10 @@ def learn_fields(table: pa.Table, settings: ImputeSettings) -> list[Field]:
     names = unique_names(table)
     if len(names) > MAX_COLUMNS:
         raise InputError(f"{SOURCE} has {len(names):,} columns, and the limit is {MAX_COLUMNS}. Split it.")
-    given: dict[str, Kind] = {}
+    coded = [
+        name for name, kind in zip(names, table.schema.types, strict=True) if pa.types.is_dictionary(kind)
+    ]
+    given: dict[str, Kind] = dict.fromkeys(coded, "category")
     for name, kind in settings.kinds.items():
         if not (found := matching(names, [name])):
             raise InputError(f"impute.kinds names {name}, which is not a column. {suggestion(name, names)}")
@@ -88,7 +89,9 @@ def _outline(table: Table, name: str, given: Kind | None, settings: ImputeSettin
         return Field(name=name, kind="category")
     if kind == "date" or (not given and (dated or 0) >= 0.9):
         remedy = "Decide with the setting impute.date_order=day-first or month-first."
-        order = times.date_order(table, name, remedy) if settings.date_order == "auto" else settings.date_order
+        order = (
+            times.date_order(table, name, remedy) if settings.date_order == "auto" else settings.date_order
+        )
         field = Field(name=name, kind="date", date_order=order)
         (read,) = one(table.db, f"SELECT count({_value(table, name, field)}) FROM {table.name}")
         if given or read >= 0.9 * filled:

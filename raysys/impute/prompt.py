@@ -52,7 +52,11 @@ class RowPrompter:
                 questions.append(Question([*before, *question, *ask.start], len(before)))
             size += len(questions[-1].tokens)
             if size >= self.budget or done == len(asks):
-                pack = masked_pack(self.header, list(lines), questions, LINE_SPAN) if self.masked else flat_pack(questions)
+                pack = (
+                    masked_pack(self.header, list(lines), questions, LINE_SPAN)
+                    if self.masked
+                    else flat_pack(questions)
+                )
                 yield asks[done - len(questions) : done], pack
                 lines, questions, size = {}, [], 0
 
@@ -71,7 +75,12 @@ class RowPrompter:
         if field.kind == "number" and field.digits and field.decimal == "point":
             # Each digit is a token, and those past the third say little.
             text = text[: max(4, text.find("."))].rstrip(".") if "e" not in text else text
-        return (*self.tokens(field.name)[:NAME_TOKENS], *self.tokens(" is"), *self.value(text), *self.tokens(","))
+        return (
+            *self.tokens(field.name)[:NAME_TOKENS],
+            *self.tokens(" is"),
+            *self.value(text),
+            *self.tokens(","),
+        )
 
     def _tokenise(self, text: str) -> Tokens:
         return tuple(self.tokenizer(text, add_special_tokens=False, split_special_tokens=True)["input_ids"])

@@ -50,17 +50,26 @@ class RowTask:
         model, asks = self.model, []
         for target in self.targets:
             if grid.fields[target].kind == "text":
-                asks += [Ask(row, target, model.prompter.value(grid.texts[row, target])) for row in grid.observed(target).tolist()]
+                asks += [
+                    Ask(row, target, model.prompter.value(grid.texts[row, target]))
+                    for row in grid.observed(target).tolist()
+                ]
             else:
                 asks += asks_of(grid.known(target), target)
         for some, pack in model.prompter.packs(grid, sorted(asks)):
             # A text is answered at each of its tokens, and then ends.
             lengths = np.array([len(ask.start) + 1 for ask in some])
-            places = [end - len(ask.start) + np.arange(len(ask.start) + 1) for ask, end in zip(some, pack.answers_Q, strict=True)]
+            places = [
+                end - len(ask.start) + np.arange(len(ask.start) + 1)
+                for ask, end in zip(some, pack.answers_Q, strict=True)
+            ]
             hidden_QD = model(some, pack._replace(answers_Q=np.concatenate(places)))
             fields = np.repeat([ask.field for ask in some], lengths)
             yield sum(
-                (self._loss(grid, [ask for ask in some if ask.field == field], hidden_QD[fields == field]) for field in np.unique(fields)),
+                (
+                    self._loss(grid, [ask for ask in some if ask.field == field], hidden_QD[fields == field])
+                    for field in np.unique(fields)
+                ),
                 torch.zeros((), device=hidden_QD.device),
             )
 
@@ -70,7 +79,9 @@ class RowTask:
             words_Q = torch.tensor([token for ask in asks for token in (*ask.start, model.prompter.stop)])
             return F.cross_entropy(model.words(hidden_QD), words_Q.to(hidden_QD.device)) * len(asks)
         head = model.head(asks[0].field)
-        truth_QV = torch.from_numpy(grid.cells[asks[0].field][[ask.row for ask in asks]].toarray()).to(hidden_QD)
+        truth_QV = torch.from_numpy(grid.cells[asks[0].field][[ask.row for ask in asks]].toarray()).to(
+            hidden_QD
+        )
         if field.kind == "multi":
             return F.binary_cross_entropy_with_logits(head(hidden_QD), truth_QV, reduction="sum")
         truth_QV = _over_bins(truth_QV, head.points_V) if field.numeric else truth_QV
@@ -78,7 +89,13 @@ class RowTask:
 
 
 def tune(
-    train: Grid, held: Grid, context: list[int], targets: list[int], settings: ImputeSettings, seed: int, monitor: Monitor
+    train: Grid,
+    held: Grid,
+    context: list[int],
+    targets: list[int],
+    settings: ImputeSettings,
+    seed: int,
+    monitor: Monitor,
 ) -> tuple[LanguageCard, State]:
     source = Pretrained.find(settings.model, settings.revision, "impute.model")
     torch.manual_seed(seed)

@@ -15,6 +15,7 @@ ORIGIN = ".origin"
 
 def export_model(
     target: Path,
+    data: Path,
     embeddings: Path,
     samples: Path,
     expert: Path,
@@ -25,6 +26,8 @@ def export_model(
 ) -> None:
     """Write `target`, unless it is whole and comes from these very stages."""
     origin = digest(picks.name, llm and [content_digest(llm[0] / files.LLM), llm[1].model_dump(mode="json")])
+    if imputers := (data / files.IMPUTERS).is_dir():
+        origin += content_digest(data / files.IMPUTERS)
     try:
         if (target / ORIGIN).read_text() == origin and Manifest.open(target):
             return
@@ -32,6 +35,8 @@ def export_model(
         pass
     with published(target) as out:
         shutil.copytree(samples / files.FEATURES, out / files.FEATURES)
+        if imputers:
+            shutil.copytree(data / files.IMPUTERS, out / files.IMPUTERS)
         copies = [expert / files.EXPERT, picks / files.PICKS]
         card, backbone = None, None
         if llm:

@@ -6,13 +6,14 @@ from importlib import resources
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, Field, NonNegativeFloat, PositiveFloat, PositiveInt, ValidationError
+from pydantic import BaseModel, Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from raysys.ctr.settings import LlmSettings
 from raysys.data.settings import DataSettings
 from raysys.errors import InputError, suggestion
 from raysys.expert.settings import ExpertSettings
 from raysys.features.settings import FeatureSettings
+from raysys.impute.settings import ImputeSettings
 from raysys.knowledge.settings import KnowledgeSettings
 from raysys.section import Section
 
@@ -40,6 +41,7 @@ class Settings(Section):
     features: FeatureSettings = FeatureSettings()
     expert: ExpertSettings = ExpertSettings()
     llm: LlmSettings = LlmSettings()
+    impute: ImputeSettings = ImputeSettings()
     ray: RaySettings = RaySettings()
 
     @classmethod
@@ -57,15 +59,7 @@ class Settings(Section):
         for layer in [*layers, overrides or {}]:
             for key, value in _dotted(layer):
                 _put(values, key, value)
-        try:
-            return cls.model_validate(values)
-        except ValidationError as error:
-            first = error.errors()[0]
-            key = ".".join(map(str, first["loc"][:2]))
-            given = "" if isinstance(first["input"], dict) else f" cannot be {first['input']!r}"
-            raise InputError(
-                f"The setting {key}{given}: {first['msg'].removeprefix('Value error, ')}."
-            ) from None
+        return cls.checked(values)
 
 
 def all_keys(section: type[BaseModel] = Settings, prefix: str = "") -> dict[str, Any]:

@@ -42,6 +42,15 @@ class Stages:
 
         return self.run.stage("data", [fingerprint(data, self.settings.data)], build)
 
+    def impute(self, data: Path) -> Path:
+        def build(out: Path) -> None:
+            from raysys.pipeline.impute_stage import impute_features
+            from raysys.pipeline.imputing import Imputing
+
+            impute_features(data, self.settings, Imputing(self.cluster, self.run.display), out)
+
+        return self.run.stage("impute", [data, self.settings.impute.model_dump()], build)
+
     def embeddings(self, data: Path) -> tuple[Path, EncoderCard | None]:
         knowledge, llm = self.settings.knowledge, self.settings.llm
         texts = describe_items(pq.read_table(data / ITEMS), Summary.load(data).columns.item_columns)

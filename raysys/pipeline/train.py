@@ -48,6 +48,7 @@ def train(
     config: str | Path | None = None,
     settings: Mapping[str, Any] | None = None,
     until: Until | None = None,
+    impute: bool = False,
     address: str | None = None,
     quiet: bool = False,
     **data_settings: Any,
@@ -57,7 +58,10 @@ def train(
     `settings` is like `--set`: `{"expert.epochs": 5}`. Other keywords are settings of the `data` section,
     such as `items`, `users`, `columns` and `positive_above`.
     """
-    resolved = Settings.resolve(preset, config, {**(settings or {}), **_in_data(data_settings)})
+    overrides = {**(settings or {}), **_in_data(data_settings)} | (
+        {"features.impute": True} if impute else {}
+    )
+    resolved = Settings.resolve(preset, config, overrides)
     if until is not None and until not in UNTIL:
         raise InputError(f"A run cannot stop at {until}. {suggestion(until, UNTIL)}")
     with (
@@ -82,6 +86,8 @@ def _run_stages(source: str, stages: Stages, until: Until | None) -> dict[str, A
 
         require_dgl()
 
+    if settings.features.impute:
+        data = stages.impute(data)
     embeddings, encoder = stages.embeddings(data)
     samples = None if until == "embeddings" else stages.samples(data, embeddings)
     if samples is None or until == "samples":
@@ -106,7 +112,7 @@ def _run_stages(source: str, stages: Stages, until: Until | None) -> dict[str, A
             )
     evaluation, picks = stages.evaluation(samples, expert, llm), stages.picks(samples, expert)
 
-    export_model(run.path / "model", embeddings, samples, expert, picks, llm, encoder, settings.expert)
+    export_model(run.path / "model", data, embeddings, samples, expert, picks, llm, encoder, settings.expert)
     _write_config(run.path, settings, encoder, llm[1] if llm else None)
     return publish_results(run.path, summary.model_dump(mode="json"), trained, evaluation)
 

@@ -70,5 +70,7 @@ def _errors(covariance: Array, penalty: float, grid: Grid, counts: Array, target
         own = grid.owners == target
         residual = np.linalg.solve(precision[np.ix_(own, own)], precision[own])
         room = 1 - (1 + freedom[~own].sum()) / counts[own].max(initial=1)
-        errors.append(float(((residual @ covariance) * residual).sum() / room**2) if room > 0.05 else 1e9 / penalty)
+        errors.append(
+            float(((residual @ covariance) * residual).sum() / room**2) if room > 0.05 else 1e9 / penalty
+        )
     return errors

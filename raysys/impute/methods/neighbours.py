@@ -40,7 +40,10 @@ def believe(state: State, grid: Grid, target: int) -> Array:
     asked_BD = np.nan_to_num((STEPS * (grid.dense - state["centre"]) / state["spread"]).round())
     weights_BD = state[f"{target}.weights"] * ~np.isnan(grid.dense)
     # The squared distance, less the part that is the same for all donors.
-    left_BF, right_FN = np.hstack([weights_BD, -2 * weights_BD * asked_BD]), np.hstack([known_ND**2, known_ND]).T
+    left_BF, right_FN = (
+        np.hstack([weights_BD, -2 * weights_BD * asked_BD]),
+        np.hstack([known_ND**2, known_ND]).T,
+    )
     for start in range(0, len(grid), BLOCK):
         nearest = donors[np.argpartition(left_BF[start : start + BLOCK] @ right_FN, count - 1)[:, :count]]
         parts = (np.ones(nearest.size), nearest.ravel(), count * np.arange(len(nearest) + 1))

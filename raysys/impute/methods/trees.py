@@ -29,7 +29,9 @@ def fit(train: Grid, held: Grid, targets: list[int]) -> State:
         options = _options(len(rows))
         categories = np.flatnonzero(coded[others]).tolist()
         data = lgb.Dataset(known[rows][:, others], categorical_feature=categories, params=options).construct()
-        check = lgb.Dataset(unseen[checked][:, others], categorical_feature=categories, reference=data, params=options).construct()
+        check = lgb.Dataset(
+            unseen[checked][:, others], categorical_feature=categories, reference=data, params=options
+        ).construct()
         rounds = min(MAX_ROUNDS, MAX_TREES // max(train.fields[target].frequent, 1))
         for number, ((objective, label), (_, answer)) in enumerate(
             zip(_tasks(train[rows], target), _tasks(held[checked], target), strict=True)
@@ -57,7 +59,7 @@ def believe(state: State, grid: Grid, target: int) -> Array:
 
 @lru_cache(512)
 def _booster(text: str) -> Any:
-    return lgb.Booster({"verbose": -1}, model_str=text)
+    return lgb.Booster(model_str=text)
 
 
 def _options(rows: int) -> dict[str, Any]:
@@ -84,7 +86,9 @@ def _tasks(grid: Grid, target: int) -> Iterator[tuple[dict[str, Any], Array]]:
     if field.numeric:
         yield {"objective": "l2"}, values[:, 0]
     elif field.kind == "multi" or field.frequent == 1 or len(field.values) == field.frequent == 2:
-        yield from (({"objective": "binary"}, label) for label in values.T[: None if field.kind == "multi" else 1])
+        yield from (
+            ({"objective": "binary"}, label) for label in values.T[: None if field.kind == "multi" else 1]
+        )
     elif field.frequent:
         # The last class is every rarer value.
         label = np.column_stack([values, np.full(len(values), 0.5)]).argmax(1)

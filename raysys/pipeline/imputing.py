@@ -1,0 +1,118 @@
+"""Fitting an imputer and filling a table: in this process when the job is small, else on Ray."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from raysys.files import digest, move_over, remove
+from raysys.impute.filler import Fills, holes_in
+from raysys.impute.fitting import fit_filler
+from raysys.impute.folder import load_filler, save_filler
+from raysys.impute.parsing import unique_names
+from raysys.impute.settings import ImputeSettings
+from raysys.pipeline.cluster import Cluster
+from raysys.pipeline.display import Display
+from raysys.training.monitor import Monitor
+from raysys.training.team import Team
+
+LARGE_ROWS = 200_000
+BLOCK = 20_000
+
+
+@dataclass
+class Imputing(Monitor):
+    cluster: Cluster
+    display: Display
+
+    def progress(self, title: str, done: int, total: int, note: str = "") -> None:
+        self.display.progress(title, done, total, note)
+
+    def fit(
+        self, table: pa.Table, settings: ImputeSettings, seed: int, only: list[int] | None, out: Path
+    ) -> None:
+        """Write an imputer to the new folder `out`."""
+        if settings.method not in ("auto", "llm") or not self._on_ray(table):
+            _fit(table, settings, seed, only, out, self)
+            return
+        from raysys.pipeline.trainer import run_workers
+
+        (work := out.with_name(f"imputer-{digest(out.name)}")).mkdir(parents=True)
+        pq.write_table(table.rename_columns(unique_names(table)), work / "table.parquet")
+        run_workers(
+            partial(_fit_file, work, settings, seed, only), self.cluster.connect(), self.display, work
+        )
+        move_over(work / "imputer", out)
+        for made in (work, out.with_name(".checkpoints")):
+            remove(made)
+
+    def fills(self, folder: Path, table: pa.Table) -> dict[int, Fills]:
+        """What `Filler.fills` gives for the imputer in `folder`."""
+        rows = np.unique(np.concatenate([holes_in(column) for column in table.columns]))
+        parts = [rows[start : start + BLOCK] for start in range(0, len(rows), BLOCK)]
+        names, plain = table.column_names, table.rename_columns([f"c{n}" for n in range(table.num_columns)])
+        blocks = [plain.take(part).add_column(0, "row", pa.array(part)) for part in parts]
+        if blocks and self._on_ray(table):
+            from raysys.pipeline.actors import map_blocks
+
+            work = partial(_filler, folder, names)
+            results = list(map_blocks("impute: filling", work, blocks, self.cluster.connect(), self.display))
+        else:
+            results, fill = [], _filler(folder, names)
+            for done, block in enumerate(blocks):
+                self.progress("impute: filling", done * BLOCK, len(rows))
+                results.append(fill(block))
+        return _gathered(results, table.num_columns) if results else {}
+
+    def _on_ray(self, table: pa.Table) -> bool:
+        settings = self.cluster.settings
+        return bool(self.cluster.address or settings.workers > 1 or len(table) >= LARGE_ROWS)
+
+
+def _fit(
+    table: pa.Table, settings: ImputeSettings, seed: int, only: list[int] | None, out: Path, monitor: Monitor
+) -> None:
+    filler = fit_filler(table, settings, seed, monitor, only)
+    if Team.current().rank == 0:
+        save_filler(filler, out)
+
+
+def _fit_file(
+    work: Path, settings: ImputeSettings, seed: int, only: list[int] | None, monitor: Monitor
+) -> None:
+    _fit(pq.read_table(work / "table.parquet"), settings, seed, only, work / "imputer", monitor)
+
+
+def _filler(folder: Path, names: list[str]) -> Callable[[pa.Table], pa.Table]:
+    """A block's result has its rows, and a value and a confidence for each column, null where none is due."""
+    filler = load_filler(folder)
+
+    def fill(block: pa.Table) -> pa.Table:
+        result = {"row": block["row"]}
+        for place, (rows, values, confidence) in filler.fills(
+            block.drop_columns("row").rename_columns(names)
+        ).items():
+            spread = pc.index_in(pa.arange(0, len(block)), pa.array(rows))
+            result |= {
+                f"value{place}": values.take(spread),
+                f"sure{place}": pa.array(confidence).take(spread),
+            }
+        return pa.table(result)
+
+    return fill
+
+
+def _gathered(results: list[pa.Table], columns: int) -> dict[int, Fills]:
+    table, fills = pa.concat_tables(results, promote_options="default").sort_by("row"), {}
+    for place in range(columns):
+        if f"sure{place}" in table.column_names:
+            due = table.select(["row", f"value{place}", f"sure{place}"]).filter(
+                table[f"sure{place}"].is_valid()
+            )
+            fills[place] = Fills(due[0].to_numpy(), due[1].combine_chunks(), due[2].to_numpy())
+    return fills
