@@ -6,7 +6,7 @@ import warnings
 
 from typer import Typer
 
-from raysys.cli import imputing, scoring, training
+from raysys.cli import imputing, scoring, studies, training
 from raysys.cli.output import plain
 from raysys.errors import InputError
 
@@ -26,6 +26,7 @@ for command in (
     imputing.impute,
 ):
     app.command()(command)
+app.add_typer(studies.study, name="study")
 
 
 def main() -> None:

@@ -13,7 +13,7 @@ from raysys.data.settings import DataSettings
 from raysys.errors import InputError, suggestion
 from raysys.expert.settings import ExpertSettings
 from raysys.features.settings import FeatureSettings
-from raysys.impute.settings import ImputeSettings
+from raysys.impute.settings import ImputeSettings, Method
 from raysys.knowledge.settings import KnowledgeSettings
 from raysys.section import Section
 
@@ -33,6 +33,23 @@ class RaySettings(Section):
     """Start the dashboard with a private Ray."""
 
 
+class StudySettings(Section):
+    methods: list[Method | Literal["none"]] = Field(
+        ["none", "zero", "mean", "knn", "iterative", "llm", "auto"], min_length=1
+    )
+    """The imputation methods to compare."""
+    share: float = Field(0.05, gt=0, le=0.5)
+    """The share of cells to remove."""
+    holes: Literal["random", "dependent"] = "random"
+    """`dependent` removes more cells from the rows that rank high in the first column."""
+    seeds: PositiveInt = 5
+    """How often to repeat it, with other holes and splits."""
+    rows: PositiveInt = 10_000
+    """Use a seeded draw of this many rows where there are more."""
+    minutes: PositiveFloat = 2.0
+    """The limit of each fine-tune, unless `impute.minutes` sets one."""
+
+
 class Settings(Section):
     seed: int = Field(0, ge=0, lt=2**32)
     """Seeds the networks and the order of their samples."""
@@ -42,6 +59,7 @@ class Settings(Section):
     expert: ExpertSettings = ExpertSettings()
     llm: LlmSettings = LlmSettings()
     impute: ImputeSettings = ImputeSettings()
+    study: StudySettings = StudySettings()
     ray: RaySettings = RaySettings()
 
     @classmethod
