@@ -48,9 +48,8 @@ def report(name, truth, gappy, filled, rate, valid):
         )
         invalid += int((bad & gappy[column].isna()).sum())
         filled[column] = cells.mask(bad, valid[column].mean() if numeric else "")
-    print(
-        f"{name:9} {rate:8.2f} cells/s, error {mean_error(truth, gappy, filled):.3f}, {invalid} of {SHARED} invalid"
-    )
+    error = mean_error(truth, gappy, filled)
+    print(f"{name:9} {rate:8.2f} cells/s, error {error:.3f}, {invalid} of {SHARED} invalid")
     return rate
 
 

@@ -30,7 +30,8 @@ def choose(field: Field, belief: Array, *, bounded: bool = True) -> Choice:
             points = np.array(field.points)
             numbers = points[np.searchsorted((points[1:] + points[:-1]) / 2, numbers)]
         else:
-            numbers = (numbers.clip(*field.points) if bounded else numbers).round(field.digits) + 0.0
+            numbers = numbers.clip(field.points[0], field.points[-1]) if bounded else numbers
+            numbers = numbers.round(field.digits) + 0.0  # The sum turns -0.0 into 0.0.
         return Choice(numbers, belief[:, 0])
     if field.kind != "multi":
         return Choice(belief.argmax(1), belief.max(1))

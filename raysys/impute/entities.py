@@ -1,4 +1,4 @@
-"""Imputing the items or users of a prepared dataset. The imputer sees their table alone: no event, no label."""
+"""Imputing a prepared dataset's items or users. The imputer sees their table alone: no event, no label."""
 
 from collections.abc import Callable
 

@@ -43,7 +43,7 @@ def learn_fields(table: pa.Table, settings: ImputeSettings) -> list[Field]:
         spelt = raw.to_arrow_table().columns
     each = min(MAX_FEATURES, max(2, ALL_FEATURES // (sum(not field.numeric for field in fields) or 1)))
     parsed, _ = parse(table, fields)
-    return [field.learned(*columns, each) for field, *columns in zip(fields, spelt, parsed, strict=True)]
+    return [field.learned(raw, read, each) for field, raw, read in zip(fields, spelt, parsed, strict=True)]
 
 
 def parse(table: pa.Table, fields: list[Field]) -> tuple[list[pa.ChunkedArray], list[pa.ChunkedArray]]:

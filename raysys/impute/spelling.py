@@ -10,7 +10,7 @@ from raysys.impute.fields import Field
 
 
 def spell(field: Field, values: Array, column: pa.ChunkedArray) -> pa.Array:
-    """`values` are those of a `Choice`, or generated texts. A column with no cell at all takes a fitting type."""
+    """`values` are those of a `Choice`, or generated texts. An empty column takes a fitting type."""
     kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
     textual = pa.types.is_string(kind) or pa.types.is_large_string(kind)
     if pa.types.is_nested(kind) and field.kind == "multi":

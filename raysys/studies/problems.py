@@ -42,7 +42,7 @@ class Problem:
 
 
 def from_table(path: str, label: str | None, settings: Settings) -> Problem:
-    """Any table with a label of two values, by default its last column. The later value in order is positive."""
+    """Any table with a label of two values, by default its last column. The later value is positive."""
     table = blank_markers(read_sheet(path, settings.data).table, settings.impute.missing).table
     names = unique_names(table)
     if not (found := matching(names, [label or names[-1]])):
@@ -87,7 +87,7 @@ def from_log(data: str, settings: Settings) -> Problem:
 
 
 def draw_holes(table: pa.Table, settings: Settings, seed: int) -> Array:
-    """Which cells to remove. Dependent holes are up to twice as likely as usual, by rank in the first column."""
+    """Which cells to remove. The chance of a dependent hole grows with the rank in the first column."""
     study = settings.study
     chance = np.full(table.shape, study.share)
     if study.holes == "dependent":
@@ -96,7 +96,7 @@ def draw_holes(table: pa.Table, settings: Settings, seed: int) -> Array:
         order = grid.cells[0] @ np.arange(1, grid.fields[0].width + 1)
         chance *= 2 * (rankdata(order)[:, None] - 0.5) / len(table)
         chance[:, 0] = 0
-    return np.random.default_rng(seed).random(table.shape) < chance
+    return np.random.default_rng(seed).random(chance.shape) < chance
 
 
 def without(table: pa.Table, holes: Array) -> pa.Table:

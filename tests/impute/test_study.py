@@ -46,7 +46,10 @@ def test_rank_and_regress_find_a_planted_signal(tmp_path):
     path, tables = logs.saved(tmp_path, log, items)
     settings = ["study.methods=knn", f"data.items={tables['items']}"]
     assert results("rank", path, tmp_path / "out", *settings)["knn"]["N@3"]["mean"] > 0.8
-    assert results("regress", path, tmp_path / "out", *settings)["knn"]["RMSE"]["mean"] < 0.8 * log["rating"].std()
+    assert (
+        results("regress", path, tmp_path / "out", *settings)["knn"]["RMSE"]["mean"]
+        < 0.8 * log["rating"].std()
+    )
 
 
 def test_dependent_holes_follow_the_first_column(table):

@@ -25,14 +25,28 @@ def test_two_workers_fill_as_their_saved_imputer_does_alone(project, tmp_path, m
 def test_a_run_fills_its_items_and_new_ones(project, tmp_path):
     items = pd.read_csv(project.tables["items"], dtype=str)
     items["shelf"] = "shelf " + items["genres"].str[:5]
-    items.assign(genres=items["genres"].mask(items.index % 4 == 0)).to_csv(tmp_path / "items.csv", index=False)
-    run = project.train(tmp_path / "run", {"ray.workers": 1, "expert.epochs": 1}, items=tmp_path / "items.csv", impute=True, until="expert")
+    items.assign(genres=items["genres"].mask(items.index % 4 == 0)).to_csv(
+        tmp_path / "items.csv", index=False
+    )
+    run = project.train(
+        tmp_path / "run",
+        {"ray.workers": 1, "expert.epochs": 1},
+        items=tmp_path / "items.csv",
+        impute=True,
+        until="expert",
+    )
     (stage,) = run.path.glob("stages/impute-*")
     genres = pd.read_parquet(stage / "items.parquet")["column:genres"]
     assert all(truth.split("|")[0] in filled for truth, filled in zip(items["genres"], genres, strict=True))
     fields = load_filler(run.path / "model/imputers/item").fields
     assert [field.name for field in fields] == ["genres", "price", "shelf", "title"]
 
-    new = {"item": ["x", "y"], "title": "Iron", "genres": [None, "Horror"], "price": 9, "shelf": "shelf Horro"}
+    new = {
+        "item": ["x", "y"],
+        "title": "Iron",
+        "genres": [None, "Horror"],
+        "price": 9,
+        "shelf": "shelf Horro",
+    }
     tokens = Predictor.load(run).knowing(items=new).store.items.tokens
     assert tokens[-1, 0] in tokens[-2]

@@ -23,7 +23,7 @@ def unpack_sparse(name: str, state: State, width: int) -> csr_array:
 
 
 def widened(frequent: Array, prior: Array, field: Field) -> Array:
-    """A belief from estimates for the field's frequent values. The others share what is left by their prior."""
+    """A belief from estimates for the field's frequent values. The others share the rest by their prior."""
     if field.numeric:
         return frequent
     count, belief = frequent.shape[1], np.tile(prior, (len(frequent), 1))
