@@ -118,7 +118,8 @@ def delimited(
     kept, spare = cells[: len(headers)], cells[len(headers) :]
     if dialect.keep_empty:
         rows = f"""FROM (SELECT *, row_number() OVER () AS line, {filled(cells)} AS used FROM {file})
-            QUALIFY sum(used::INT) OVER (ORDER BY line) > {skipped} AND line <= max(line) FILTER (used) OVER ()
+            QUALIFY sum(used::INT) OVER (ORDER BY line) > {skipped}
+                AND line <= max(line) FILTER (used) OVER ()
             ORDER BY line"""
         skipped = 0
     return headers, f"SELECT {filled(spare)} AS ragged, {', '.join(kept)} {rows} OFFSET {skipped}"
