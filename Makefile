@@ -4,9 +4,12 @@ UV := $(shell command -v uv || echo .uv/bin/uv)
 # Without compiled bytecode every Ray worker compiles torch anew.
 INSTALL := $(UV) pip install --quiet --compile-bytecode --python $(BIN)/python
 
-.PHONY: setup demo test test-slow lint constraints
+.PHONY: setup peers demo test test-slow lint constraints
 
 setup: .venv/.installed
+
+peers: setup
+	$(INSTALL) --constraints constraints.txt --group peers
 
 demo: setup
 	$(BIN)/raysys demo

@@ -19,7 +19,7 @@ BLENDED = ("mean", "knn", "iterative", "trees", "lookup")
 FOLDS = 5
 HELD_ROWS = 3_000
 """A larger table has one fold, of at most this many rows."""
-LLM_HELD_ROWS = 1_000
+LLM_HELD_ROWS = 500
 # `auto` tries the language model on a column of few values that the other methods leave much to gain on.
 LLM_MIN_ROWS, LLM_MAX_VALUES, LLM_ROOM = 200, 64, 0.2
 

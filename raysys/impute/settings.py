@@ -24,7 +24,7 @@ class ImputeSettings(BackboneSettings, LoopSettings):
     """How to read 01/02/2024. `auto` needs a day above 12 somewhere in the column."""
     max_rows: PositiveInt = 50_000
     """Fit on a seeded draw of this many rows where there are more."""
-    llm_rows: NonNegativeInt = 8_000
+    llm_rows: NonNegativeInt = 4_000
     """The most rows that the language model trains on. With 0, `auto` does without it."""
     batch_size: PositiveInt = 32
     learning_rate: PositiveFloat = 2e-3
