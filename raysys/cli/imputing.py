@@ -8,11 +8,12 @@ from typer import Argument, Option
 
 from raysys.cli import options as o
 from raysys.cli.output import plain, print_table
-from raysys.errors import InputError
+from raysys.errors import InputError, warn
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from raysys.data.tables import Sheet
     from raysys.impute.filler import Filler, Fills
     from raysys.impute.markers import Blanked
 
@@ -49,11 +50,13 @@ def impute(
     overrides = {key: value for key, value in given.items() if value} | parse_assignments(assignments or [])
     settings = Settings.resolve(preset, config, overrides)
     if load and (save or any(key.startswith("impute.") and key != "impute.missing" for key in overrides)):
-        raise InputError("--load uses an imputer as it was saved. Leave out --save, --method and --kinds.")
+        raise InputError(
+            "--load uses an imputer as it was saved. Leave out --save, --method, --kinds and impute settings."
+        )
     _check_outputs(source, [out, *filter(None, [confidence])], save or load)
-    sheet = read_sheet(source, settings.data, keep_empty=True)
+    sheet = read_sheet(source, settings.data, verbatim=True)
 
-    from raysys.impute.filler import filled, holes_in
+    from raysys.impute.filler import holes_in
     from raysys.impute.folder import check_target, load_filler, save_filler
     from raysys.impute.markers import blank_markers
     from raysys.pipeline.cluster import Cluster
@@ -64,9 +67,9 @@ def impute(
         check_target(save)
     known = load_filler(load) if load else None
     markers = settings.impute.missing or (known.settings.missing if known else [])
-    blanked = blank_markers(
-        sheet.table, markers, [f.name for f in known.fields if f.numeric] if known else []
-    )
+    blanked = blank_markers(sheet.table, markers, known.fields if known else [])
+    if known:
+        _check_columns(source, sheet.table, known)
     gappy = [place for place, column in enumerate(blanked.table.columns) if len(holes_in(column))]
     display = Display()
     out.parent.mkdir(parents=True, exist_ok=True)
@@ -84,15 +87,17 @@ def impute(
             save_filler(filler, save)
     if confidence:
         write_table(_listed(sheet.table, fills), confidence)
-    write_table(filled(sheet.table, fills), out, sheet.separator)
-    _report(filler, blanked, fills, sheet.notes)
+    _write(sheet, fills, out)
+    _report(filler, blanked, fills, sheet.findings.notes)
     print(f"Wrote {out} with {sum(len(found.rows) for found in fills.values()):,} cells filled.")
 
 
 def _check_outputs(source: str, outputs: list[Path], imputer: Path | None) -> None:
+    from raysys.data.sources import parts
     from raysys.data.tables import check_output
 
-    taken = [Path(source).expanduser().resolve(), *([imputer.resolve()] if imputer else [])]
+    inputs = [Path(source).expanduser(), *(Path(file.path) for file in parts(source))]
+    taken = [path.resolve() for path in (*inputs, imputer) if path]
     for path in outputs:
         check_output(path)
         if any(path.resolve().is_relative_to(other) for other in taken):
@@ -100,6 +105,32 @@ def _check_outputs(source: str, outputs: list[Path], imputer: Path | None) -> No
                 f"{path} would overwrite the table, the imputer or another output. Name another file."
             )
         taken.append(path.resolve())
+
+
+def _check_columns(source: str, table: pa.Table, filler: Filler) -> None:
+    from raysys.impute.parsing import find_column, unique_names
+
+    absent = [field.name for field in filler.fields if find_column(unique_names(table), field) is None]
+    if len(absent) == len(filler.fields):
+        raise InputError(f"{source} has none of the imputer's columns, which are {', '.join(absent)}.")
+    if absent:
+        warn(f"There is no column {' or '.join(absent)} in {source}, so the imputer does without.")
+
+
+def _write(sheet: Sheet, fills: dict[int, Fills], out: Path) -> None:
+    from raysys.data.tables import write_table
+    from raysys.files import published
+    from raysys.impute.filler import filled
+
+    if sheet.records and out.suffix.lower() == ".jsonl":
+        changes = {
+            place: dict(zip(rows.tolist(), values.to_pylist(), strict=True))
+            for place, (rows, values, _) in fills.items()
+        }
+        with published(out) as draft, draft.open("w", encoding="utf-8") as file:
+            file.writelines(sheet.records.lines(changes))
+    else:
+        write_table(filled(sheet.table, fills), out, sheet.findings)
 
 
 def _listed(table: pa.Table, fills: dict[int, Fills]) -> pa.Table:
@@ -137,5 +168,5 @@ def _report(filler: Filler, blanked: Blanked, fills: dict[int, Fills], notes: li
         for name, kept in blanked.kept.items()
     ]
     if left := [name for place, name in enumerate(names) if holes[place] and place not in fills]:
-        notes.append(f"Left as they were, with no value to learn from: {', '.join(left)}.")
+        notes.append(f"Left as they were, with no readable value to learn from: {', '.join(left)}.")
     print(plain("\n".join(["", *notes])))

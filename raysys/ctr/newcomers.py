@@ -59,7 +59,7 @@ def _imputed(table: pa.Table, columns: list[Column], imputer: Path) -> pa.Table:
     from raysys.impute.entities import fill_entities
     from raysys.impute.folder import load_filler
 
-    return fill_entities(table, columns, load_filler(imputer).fills)
+    return fill_entities(table, columns, load_filler(imputer))
 
 
 @lru_cache(1)

@@ -86,7 +86,8 @@ class Findings:
     problems: dict[str, int] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     separator: str | None = None
-    """That of the last text file."""
+    quoted: bool = True
+    """How the last text file was written."""
 
     def count(self, problem: str, count: int, note: str) -> None:
         if count:

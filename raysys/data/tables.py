@@ -1,6 +1,5 @@
 """Reading a user's table as it is, and writing one."""
 
-import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -10,11 +9,12 @@ import pyarrow.parquet as pq
 
 from raysys.data.database import Findings, connect, literal, shared
 from raysys.data.reader import Reader, adopt, format_of
+from raysys.data.records import Records
 from raysys.data.settings import DataSettings
 from raysys.data.sources import parts
-from raysys.data.text import Dialect
+from raysys.data.text import Dialect, as_utf8
 from raysys.errors import InputError
-from raysys.files import published
+from raysys.files import check_writable, published
 
 SEPARATORS = {".csv": ",", ".tsv": "\t"}
 OUTPUT_SUFFIXES = [*SEPARATORS, ".parquet", ".jsonl"]
@@ -22,19 +22,19 @@ OUTPUT_SUFFIXES = [*SEPARATORS, ".parquet", ".jsonl"]
 
 class Sheet(NamedTuple):
     table: pa.Table
-    separator: str | None
-    notes: list[str]
+    findings: Findings
+    records: Records | None = None
 
 
 def read_table(path: str) -> pa.Table:
     return read_sheet(path, DataSettings()).table
 
 
-def read_sheet(path: str, settings: DataSettings, *, keep_empty: bool = False) -> Sheet:
+def read_sheet(path: str, settings: DataSettings, *, verbatim: bool = False) -> Sheet:
     """A file with its own headers and rows. The cells of a text file are strings, null where empty."""
     files = parts(path)
     dialect = Dialect(
-        tuple(settings.names), encoding=settings.encoding, separator=settings.separator, keep_empty=keep_empty
+        tuple(settings.names), encoding=settings.encoding, separator=settings.separator, verbatim=verbatim
     )
     with TemporaryDirectory(prefix="raysys-") as scratch, connect(temp_directory=f"{scratch}/spill") as db:
         findings = Findings()
@@ -46,10 +46,22 @@ def read_sheet(path: str, settings: DataSettings, *, keep_empty: bool = False) -
             raise InputError(
                 f"{path}, row {row} has more cells than the header. Quote cells that hold the separator."
             )
-        if len(files) == 1 and format_of(local := files[0].on_disk(Path(scratch)), path) == "parquet":
-            return Sheet(pq.read_table(local), None, [])  # DuckDB would change some of its types.
+        # DuckDB would change some of Parquet's types, and some of JSON's values.
+        kind = format_of(local := files[0].on_disk(Path(scratch)), path)
+        if kind == "parquet" and len(files) == 1:
+            return Sheet(pq.read_table(local), findings)
+        if kind == "json" and verbatim:
+            copies = [
+                as_utf8(file.on_disk(Path(scratch)), file.shown, settings.encoding, Path(scratch), Findings())
+                for file in files
+            ]
+            texts = db.execute("FROM read_json_objects_auto(?)", [list(map(str, copies))]).fetchall()
+            records = Records([text for (text,) in texts])
+            if not all(text.startswith("{") for text in records.texts):
+                raise InputError(f"{path} holds a record that is not a JSON object. Remove it.")
+            return Sheet(records.table, findings, records)
         cells = db.sql("SELECT * EXCLUDE (row, ragged) FROM cells").to_arrow_table()
-    return Sheet(cells.rename_columns(table.headers), findings.separator, findings.notes)
+    return Sheet(cells.rename_columns(table.headers), findings)
 
 
 def check_output(path: Path) -> None:
@@ -60,13 +72,14 @@ def check_output(path: Path) -> None:
         raise InputError(
             f"{path} has no known format. End its name with one of {', '.join(OUTPUT_SUFFIXES)}."
         )
-    existing = next(parent for parent in path.absolute().parents if parent.exists())
-    if not existing.is_dir() or not os.access(existing, os.W_OK):
-        raise InputError(f"{path} cannot be written: {existing} is not a folder that you may write to.")
+    check_writable(path)
 
 
-def write_table(table: pa.Table, path: Path, separator: str | None = None) -> None:
-    """Write a table in the format of the path's suffix, whole or not at all. A .csv keeps a `;` or `|`."""
+def write_table(table: pa.Table, path: Path, like: Findings | None = None) -> None:
+    """Write a table in the format of the path's suffix, whole or not at all.
+
+    Text is written `like` the file that it came from: a .csv keeps a `;` or `|`, and quotes stay off.
+    """
     check_output(path)
     suffix = path.suffix.lower()
     with published(path) as draft, shared().cursor() as db:
@@ -84,8 +97,12 @@ def write_table(table: pa.Table, path: Path, separator: str | None = None) -> No
             header = ", ".join(f"nullif({name}, '')" for name in names)
             texts = ", ".join(f"nullif(c{index}::VARCHAR, '')" for index in range(len(names)))
             query = f"SELECT {header} UNION ALL SELECT {texts} FROM {rows.name}"
-            mark = separator if suffix == ".csv" and separator in (";", "|") else SEPARATORS[suffix]
+            own = like.separator if like else None
+            mark = own if suffix == ".csv" and own in (";", "|") else SEPARATORS[suffix]
             options = f"DELIMITER {literal(mark)}"
+            if like and not like.quoted and mark == own:
+                split = " OR ".join(f"{literal(mark)} IN c{index}::VARCHAR" for index in range(len(names)))
+                options += "" if rows.first(split, "1")[0] else ", QUOTE '', ESCAPE ''"
         db.execute(
             f"COPY ({query}) TO {literal(str(draft.absolute()))} (FORMAT csv, HEADER false, {options})"
         )

@@ -10,7 +10,7 @@ from statistics import mode
 
 from charset_normalizer import from_bytes
 
-from raysys.data.database import Database, Findings, Table, literal, one
+from raysys.data.database import Database, Findings, Table, counted, literal, one
 from raysys.data.sources import unused_path
 from raysys.errors import InputError
 
@@ -19,7 +19,8 @@ ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
 BLOCK_BYTES = 1 << 18
 SNIFFED_LINES = 2000
 HEAD_ROWS = 200
-TABLE_LINE = re.compile(r"(?!# ).*([,;|\t]|::)")
+MARKS = (",", ";", "|", "\t", "::")
+NUMBER = re.compile(r"\s*[-+]?[0-9][0-9.,]*\s*")
 
 
 @dataclass(frozen=True)
@@ -32,8 +33,8 @@ class Dialect:
     separator: str | None = None
     quote: str = '"'
     escape: str | None = None
-    keep_empty: bool = False
-    """Keep a row of empty cells that lies between other rows."""
+    verbatim: bool = False
+    """Keep a row of empty cells that lies between other rows, and refuse quotes that would alter a cell."""
 
 
 def telling_bytes(path: Path) -> bytes:
@@ -86,7 +87,18 @@ def sniff(db: Database, lines: list[str], scratch: Path) -> Dialect:
     )
     # Lines without any quote do not show that the rest has none.
     quoted = quote == '"' or '"' not in text or lines[0].startswith('"')
+    mark = re.escape(separator)
+    quoted = quoted or bool(re.search(f'(?m)(^|{mark})"[^"\n]*{mark}[^"\n]*"({mark}|$)', text))
     return Dialect(separator=separator, quote='"' if quoted else "", escape=escape)
+
+
+def table_start(lines: list[str]) -> int:
+    """The first line that has a separator in common with the lines below it, as a title has not."""
+    used = [at for at, line in enumerate(lines) if line.strip() and not line.startswith("# ")]
+    for number, at in enumerate(used):
+        if any(all(mark in lines[below] for below in used[number : number + 4]) for mark in MARKS):
+            return at
+    return 0
 
 
 def delimited(
@@ -96,19 +108,19 @@ def delimited(
     with path.open(encoding="utf-8-sig", errors="replace") as text:
         lines = list(islice(text, SNIFFED_LINES))
     # The sniffer trusts the first line, so titles and comments are kept from it.
-    lines = lines[next((at for at, line in enumerate(lines) if TABLE_LINE.match(line)), 0) :]
+    lines = lines[table_start(lines) :]
     known = dialect if dialect.separator else sniff(db, lines, scratch)
     separator, quote = known.separator or ",", known.quote
     escape = "\\" if known.escape == "\\" else quote
     width = max([len(dialect.names), *(line.count(separator) + 1 for line in lines[:20])])
     # One spare column catches the rows that have too many cells.
     cells = [f"c{index}" for index in range(width + 1)]
-    findings.separator = separator
+    findings.separator, findings.quoted = separator, bool(quote)
     file = f"""
         read_csv(
             {literal(str(path))}, auto_detect = false, header = false, delim = {literal(separator)},
             quote = {literal(quote)}, escape = {literal(escape)},
-            null_padding = true, strict_mode = false, parallel = false,
+            null_padding = true, strict_mode = {dialect.verbatim and bool(quote)}, parallel = false,
             columns = {{{", ".join(f"{cell}: 'VARCHAR'" for cell in cells)}}}
         )
     """
@@ -116,7 +128,9 @@ def delimited(
     head = db.execute(f"{rows} LIMIT {HEAD_ROWS}").fetchall()
     headers, skipped = find_header(head, source, dialect)
     kept, spare = cells[: len(headers)], cells[len(headers) :]
-    if dialect.keep_empty:
+    if dialect.verbatim:
+        if skipped > 1:
+            findings.notes.append(f"Left out {counted(skipped - 1, 'line')} above the header of {source}.")
         rows = f"""FROM (SELECT *, row_number() OVER () AS line, {filled(cells)} AS used FROM {file})
             QUALIFY sum(used::INT) OVER (ORDER BY line) > {skipped}
                 AND line <= max(line) FILTER (used) OVER ()
@@ -143,7 +157,12 @@ def find_header(head: list[tuple[str | None, ...]], source: str, dialect: Dialec
             )
         repeated = [(cell or "").strip() for cell in head[0][: len(dialect.names)]] == list(dialect.names)
         return list(dialect.names), int(repeated)
-    at = next(at for at, width in enumerate(widths) if width >= usual)
+    single = widths[0] == 1 and widths.count(1) > len(widths) / 2
+    at = 0 if single else next(at for at, width in enumerate(widths) if width >= usual)
+    if at and 1 < widths[at - 1] == usual - 1 and any(NUMBER.fullmatch(cell or "") for cell in head[at]):
+        raise InputError(
+            f"{source} has {usual} columns, but its header names {usual - 1}. Give each column a name."
+        )
     return [cell or "" for cell in head[at][: widths[at]]], at + 1
 
 

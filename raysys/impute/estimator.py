@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from raysys.data.frames import arrow_table
 from raysys.errors import InputError, suggestion
+from raysys.impute.dtypes import widened
 from raysys.impute.filler import Fills
 from raysys.impute.fitting import fit_filler
 from raysys.impute.folder import load_filler, save_filler
@@ -116,8 +117,11 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: i
 
 
 def _table(frame: pd.DataFrame, settings: ImputeSettings) -> pa.Table:
-    table = arrow_table(frame)
-    return blank_markers(table, settings.missing).table if settings.missing else table
+    if not settings.missing:
+        return widened(arrow_table(frame))
+    # Without its markers, a column of objects may be one of numbers.
+    marked = (frame.dtypes.to_numpy() == np.dtype(object)) & frame.isin(settings.missing).to_numpy()
+    return blank_markers(arrow_table(frame.mask(marked, None)), settings.missing).table
 
 
 def _with_fills(column: pd.Series, rows: np.ndarray, values: pa.Array) -> pd.Series:

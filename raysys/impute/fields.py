@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pydantic import BaseModel
 
 from raysys.arrays import Array
@@ -16,6 +17,14 @@ MAX_WORDS = 300
 # A number with this few distinct values, such as a rating, is filled with one of them.
 FEW_NUMBERS = 20
 WORD = re.compile(r"\w{2,}")
+DAY_MONTH = re.compile(r"^(\s*\d\d?)([./-])(\d\d?)(?=[./-])")
+PROOFS = {
+    "decimal": {"point": r"\.(\d\d?|\d{4,})\s*$", "comma": r",(\d\d?|\d{4,})\s*$"},
+    "date_order": {
+        "day-first": r"^\s*(1[3-9]|[23]\d)[./-]\d\d?[./-]",
+        "month-first": r"^\s*\d\d?[./-](1[3-9]|[23]\d)[./-]",
+    },
+}
 
 
 class Field(BaseModel, frozen=True):
@@ -63,9 +72,28 @@ class Field(BaseModel, frozen=True):
             return self.model_copy(update=self._numbers(spelt, cells.to_numpy().astype(float)))
         return self.model_copy(update=self._values(spelt, cells.to_pylist(), features))
 
+    def as_written(self, cells: pa.ChunkedArray) -> Field:
+        """This field for a column of text, which may prove to have the other decimal mark or date order."""
+        setting = "decimal" if self.kind == "number" else "date_order"
+        proofs = {
+            name: pc.sum(pc.match_substring_regex(cells, pattern)).as_py() or 0
+            for name, pattern in PROOFS[setting].items()
+        }
+        if proofs[getattr(self, setting)] or not any(proofs.values()):
+            return self
+        spellings = [
+            text.translate(str.maketrans(".,", ",."))
+            if self.kind == "number"
+            else DAY_MONTH.sub(r"\3\2\1", text)
+            for text in self.spellings
+        ]
+        return self.model_copy(update={setting: max(proofs, key=proofs.__getitem__), "spellings": spellings})
+
     def _numbers(self, spelt: list[str], numbers: Array) -> dict[str, Any]:
         points, first = np.unique(numbers, return_index=True)
-        found: dict[str, Any] = {"centre": float(numbers.mean()), "scale": float(numbers.std()) or 1.0}
+        size = float(abs(points).max()) or 1.0  # The squares of huge numbers overflow.
+        scale = float((numbers / size).std()) * size
+        found: dict[str, Any] = {"centre": float(numbers.mean()), "scale": scale or 1.0}
         if self.kind == "date" or len(points) <= min(FEW_NUMBERS, len(numbers) / 3):
             kept = first[np.unique(np.linspace(0, len(points) - 1, MAX_VALUES).astype(int))]
             return found | {"points": numbers[kept].tolist(), "spellings": [spelt[row] for row in kept]}

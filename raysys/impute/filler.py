@@ -11,6 +11,7 @@ from pydantic import BaseModel
 
 from raysys.arrays import Array
 from raysys.impute.beliefs import choose
+from raysys.impute.dtypes import WIDER, is_opaque, is_text
 from raysys.impute.fields import Field
 from raysys.impute.grid import Grid
 from raysys.impute.methods import METHODS
@@ -63,19 +64,24 @@ class Filler:
     def fills(self, table: pa.Table) -> dict[int, Fills]:
         """The fills for each column of `table` that has nulls and a plan, by its place."""
         names, found = unique_names(table), {}
-        places = {target: find_column(names, self.fields[target]) for target in self.plans}
-        holes = {target: holes_in(table.column(at)) for target, at in places.items() if at is not None}
+        fields, places, holes = list(self.fields), {}, {}
+        for target, field in enumerate(self.fields):
+            if (at := find_column(names, field)) is None or is_opaque((column := table.column(at)).type):
+                continue
+            if field.numeric and is_text(column.type):
+                fields[target] = field.as_written(column.cast(pa.large_string()))
+            if target in self.plans:
+                places[target], holes[target] = at, holes_in(column)
         rows = np.unique(np.concatenate([np.zeros(0, int), *holes.values()]))
-        grid = Grid.read(table.take(rows), self.fields) if len(rows) else None
+        grid = Grid.read(table.take(rows), fields) if len(rows) else None
         for target, mine in holes.items():
-            if grid and len(mine) and (place := places[target]) is not None:
+            if grid and len(mine):
                 blocks = np.array_split(np.searchsorted(rows, mine), -(-len(mine) // BLOCK))
                 values, confidence = map(
                     np.concatenate, zip(*(self._fill(grid[b], target) for b in blocks), strict=True)
                 )
-                found[place] = Fills(
-                    mine, spell(self.fields[target], values, table.column(place)), confidence
-                )
+                spelt = spell(fields[target], values, table.column(places[target]))
+                found[places[target]] = Fills(mine, spelt, confidence)
         return found
 
     def believe(self, method: str, grid: Grid, target: int) -> Array:
@@ -123,5 +129,6 @@ def filled(table: pa.Table, fills: dict[int, Fills]) -> pa.Table:
             merged = pa.DictionaryArray.from_arrays(
                 codes.combine_chunks(), listed, ordered=column.type.ordered
             )
+        merged = merged.cast(column.type) if column.type in WIDER else merged
         table = table.set_column(place, table.field(place).with_type(merged.type), merged)
     return table

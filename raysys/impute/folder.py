@@ -8,7 +8,7 @@ from safetensors.numpy import load_file
 
 from raysys.arrays import save_arrays
 from raysys.errors import InputError
-from raysys.files import published
+from raysys.files import check_writable, published
 from raysys.impute.fields import Field
 from raysys.impute.filler import Filler, LanguageCard, Plan
 from raysys.impute.methods.state import State
@@ -33,6 +33,7 @@ class Manifest(Sealed, frozen=True):
 
 def check_target(folder: Path) -> None:
     """Only an earlier imputer may be replaced, and only if nothing else was put in its folder."""
+    check_writable(folder)
     if not folder.exists():
         return
     own = {MANIFEST, ARRAYS, TREES, "backbone"}

@@ -7,6 +7,7 @@ from raysys.data.database import Findings, Table, one, shared
 from raysys.data.reader import adopt
 from raysys.data.roles import matching
 from raysys.errors import InputError, suggestion
+from raysys.impute.dtypes import readable
 from raysys.impute.fields import Field
 from raysys.impute.settings import ImputeSettings, Kind
 
@@ -16,6 +17,7 @@ MAX_FEATURES = 32
 """For one column. Together, the columns of categories get about `ALL_FEATURES`."""
 ALL_FEATURES = 600
 DATE_FORM = "^[0-9]{1,4}[-./ ][0-9A-Za-z]{1,9}[-./ ,]+[0-9]{1,4}|^[A-Za-z]{3,9},? [0-9]{1,2}[, ].*[0-9]{4}"
+COMPACT_DATE = "(19|20)[0-9]{2}(0[1-9]|1[0-2])(0[1-9]|[12][0-9]|3[01])"
 
 
 def unique_names(table: pa.Table) -> list[str]:
@@ -37,7 +39,7 @@ def learn_fields(table: pa.Table, settings: ImputeSettings) -> list[Field]:
             raise InputError(f"impute.kinds names {name}, which is not a column. {suggestion(name, names)}")
         given[found[0]] = kind
     with shared().cursor() as db:
-        source = adopt(db, table.rename_columns(names), SOURCE)
+        source = adopt(db, readable(table).rename_columns(names), SOURCE)
         fields = [_outline(source, name, given.get(name), settings) for name in names]
         raw = db.sql(f"SELECT {', '.join(f'{source.cell(n)}::VARCHAR' for n in names)} FROM {source.name}")
         spelt = raw.to_arrow_table().columns
@@ -50,7 +52,7 @@ def parse(table: pa.Table, fields: list[Field]) -> tuple[list[pa.ChunkedArray], 
     """Each field's cells as its kind reads them, and as text. A column that the table lacks is null."""
     names = unique_names(table)
     with shared().cursor() as db:
-        source = adopt(db, table.rename_columns(names), SOURCE)
+        source = adopt(db, readable(table).rename_columns(names), SOURCE)
         select = []
         for field in fields:
             if (place := find_column(names, field)) is None:
@@ -75,25 +77,42 @@ def _value(table: Table, name: str, field: Field) -> str:
 
 def _outline(table: Table, name: str, given: Kind | None, settings: ImputeSettings) -> Field:
     """A field's kind, and the conventions that its cells are read by."""
-    kind, text = given or features.infer_kind(table, name, Findings()), cells.text(table, name)
-    dated, distinct, filled = one(
+    kind, text = given or features.infer_kind(table, name, Findings()), cells.name(table, name)
+    dated, compact, distinct, filled = one(
         table.db,
-        f"""SELECT avg(regexp_matches({text}, '{DATE_FORM}')::INT), count(DISTINCT {text}), count({text})
-        FROM {table.name}""",
+        f"""SELECT avg(regexp_matches(v, '{DATE_FORM}')::INT),
+            bool_and(regexp_full_match(v, '{COMPACT_DATE}')), count(DISTINCT v), count(v)
+        FROM (SELECT {text} AS v FROM {table.name})""",
     )
-    if kind == "number":
+    field = Field(name=name, kind=kind)
+    if kind == "date" or (not given and ((dated or 0) >= 0.9 or (compact and kind == "number"))):
+        orders = ("day-first", "month-first") if settings.date_order == "auto" else (settings.date_order,)
+        dates = [Field(name=name, kind="date", date_order=order) for order in orders]
+        # Addresses and version numbers look like dates too.
+        if given or max(_readable(table, date) for date in dates) >= 0.9 * filled:
+            remedy = "Decide with the setting impute.date_order=day-first or month-first."
+            order = times.date_order(table, name, remedy) if len(orders) > 1 else orders[0]
+            field = dates[orders.index(order)]
+    if field.kind == "number":
         remedy = "Decide with the setting impute.decimal=comma or point."
         mark = cells.decimal_mark(table, name, remedy) if settings.decimal == "auto" else settings.decimal
-        if given or distinct != 2 or filled < 4:  # Two numbers are the codes of a yes and a no.
-            return Field.model_validate({"name": name, "kind": kind, "decimal": mark})
-        return Field(name=name, kind="category")
-    if kind == "date" or (not given and (dated or 0) >= 0.9):
-        remedy = "Decide with the setting impute.date_order=day-first or month-first."
-        order = (
-            times.date_order(table, name, remedy) if settings.date_order == "auto" else settings.date_order
-        )
-        field = Field(name=name, kind="date", date_order=order)
-        (read,) = one(table.db, f"SELECT count({_value(table, name, field)}) FROM {table.name}")
-        if given or read >= 0.9 * filled:
-            return field
-    return Field(name=name, kind=kind)
+        field = Field.model_validate({"name": name, "kind": kind, "decimal": mark})
+    if given:
+        if field.numeric and filled and not _readable(table, field):
+            raise InputError(f"No cell of {name} is a {kind}. Remove any units, or give it another kind.")
+        return field
+    coded = field.kind == "number" and distinct == 2 and filled >= 4  # The codes of a yes and a no.
+    return Field(name=name, kind="category") if coded or _is_phrase(table, field) else field
+
+
+def _readable(table: Table, field: Field) -> int:
+    return int(one(table.db, f"SELECT count({_value(table, field.name, field)}) FROM {table.name}")[0])
+
+
+def _is_phrase(table: Table, field: Field) -> bool:
+    """Whether a list always has as many parts, as "Paris, France" has. A set of them would mean nothing."""
+    if field.kind != "multi" or cells.is_list(table.type(field.name)):
+        return False
+    lengths = f"SELECT len({cells.atoms(table, field.name)}) AS n FROM {table.name}"
+    query = f"SELECT n > 1 AND count(*) >= 0.9 * sum(count(*)) OVER () AS usual FROM ({lengths}) WHERE n > 0"
+    return bool(one(table.db, f"SELECT bool_or(usual) FROM ({query} GROUP BY n)")[0])

@@ -6,18 +6,18 @@ import pyarrow.compute as pc
 
 from raysys.arrays import Array
 from raysys.errors import InputError
+from raysys.impute.dtypes import is_text, value_type
 from raysys.impute.fields import Field
 
 
 def spell(field: Field, values: Array, column: pa.ChunkedArray) -> pa.Array:
     """`values` are those of a `Choice`, or generated texts. An empty column takes a fitting type."""
-    kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
-    textual = pa.types.is_string(kind) or pa.types.is_large_string(kind)
+    kind = value_type(column.type)
     if pa.types.is_nested(kind) and field.kind == "multi":
         fills = pa.array(_atoms(field, values), pa.list_(pa.string()))
     elif field.kind == "date" and pa.types.is_temporal(kind):
         fills = pa.array(values.astype(np.int64), pa.timestamp("us", getattr(kind, "tz", None) and "UTC"))
-    elif field.kind == "number" and not (textual or pa.types.is_decimal(kind)):
+    elif field.kind == "number" and not (is_text(kind) or pa.types.is_decimal(kind)):
         fills = pa.array(values)
     else:
         fills = pa.array(_texts(field, values), pa.string())

@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 from raysys.ctr.folder import IMPUTERS
 from raysys.data.schema import ITEMS, USERS, Summary
 from raysys.impute.entities import features_of, fill_entities
+from raysys.impute.folder import load_filler
 from raysys.pipeline.imputing import Imputing
 from raysys.pipeline.settings import Settings
 
@@ -23,5 +24,6 @@ def impute_features(data: Path, settings: Settings, imputing: Imputing, out: Pat
             own = settings.impute.model_copy(
                 update={"kinds": {column.name: column.kind for column in columns}}
             )
-            imputing.fit(features_of(entities, columns), own, settings.data.seed, only, folder)
-            pq.write_table(fill_entities(entities, columns, partial(imputing.fills, folder)), out / file)
+            imputing.fit(features_of(entities, columns, own.missing), own, settings.data.seed, only, folder)
+            whole = fill_entities(entities, columns, load_filler(folder), partial(imputing.fills, folder))
+            pq.write_table(whole, out / file)

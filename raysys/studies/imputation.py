@@ -11,7 +11,7 @@ from scipy.stats import t as student
 
 from raysys.arrays import Array
 from raysys.errors import InputError
-from raysys.files import digest, published
+from raysys.files import check_writable, digest, published
 from raysys.impute.filler import filled
 from raysys.impute.fitting import fit_filler
 from raysys.impute.grid import Grid
@@ -33,6 +33,7 @@ def study_imputation(
     task: Task, data: str, out: Path, label: str | None, settings: Settings, display: Display
 ) -> dict[str, Any]:
     """Write `out / TASK.json`. Filled tables are kept in `out`, for a rerun and for the other tasks."""
+    check_writable(out)
     if out.exists() and not (out / FILLS).is_dir() and (out.is_file() or any(out.iterdir())):
         raise InputError(
             f"{out} exists and is not a study's folder, so it was left alone. Choose another --out."

@@ -77,12 +77,14 @@ def from_log(data: str, settings: Settings) -> Problem:
         ("item", log.items, schema.item_columns),
     ):
         table = table.take(events[role][rows] - 1)
-        described = features_of(table, own)
-        columns |= {role: table["id"], **dict(zip(described.column_names, described.columns, strict=True))}
-        kinds |= {role: "category", **{column.name: column.kind for column in own}}
+        described = features_of(table, own, settings.impute.missing)
+        columns[role], kinds[role] = table["id"], "category"
+        own_kinds = {column.name: column.kind for column in own}
+        for name, cells in zip(described.column_names, described.columns, strict=True):
+            unique = f"{role} {name}" if name in {*columns, "item", "time"} else name
+            columns[unique], kinds[unique] = cells, own_kinds.get(name, "category")
     if schema.timed:
         columns["time"] = pa.array(events["time"][rows], pa.timestamp("us"))
-    kinds |= {"title": "category"}
     return Problem(pa.table(columns), kinds, *(events[name][rows] for name in ("label", "rating", "user")))
 
 

@@ -44,6 +44,7 @@ FORMS = {
     "clean": text(),
     "decimal commas": text(";", rating=comma),
     "titled decimal commas": "Ratings\n\n" + text(";", rating=comma),
+    "a comma in the title": "Ratings, March\n" + text(";", rating=comma),
     "double colons": text().replace(",", "::"),
     "byte-order mark": text().replace("\n", "\r\n").encode("utf-8-sig"),
     "utf-16": text("\t").encode("utf-16"),

@@ -145,6 +145,13 @@ def test_any_dtype_keeps_its_cells(cells, dtype, data):
         assert filled.notna().all(axis=None)
 
 
+def test_markers_among_numbers_and_columns_that_cannot_be_read():
+    periods, bins = pd.PeriodIndex(["2024-01", None, None], freq="M"), pd.cut([1, np.nan, 2], 2)
+    frame = pd.DataFrame({"a": [2, "?", 2], "b": [4, -999, 4], "period": periods, "bin": bins})
+    filled = Imputer("mean", missing=["?", "-999"]).fit_transform(frame)
+    pd.testing.assert_frame_equal(filled, frame.assign(a=pd.Series([2] * 3, dtype=object), b=4))
+
+
 def test_a_column_with_thousands_of_values_follows_from_its_key():
     key = np.random.default_rng(0).integers(3000, size=18_000)
     truth = pd.DataFrame({"zip": [f"Z{n}" for n in key], "city": [f"C{n * 7 % 3000}" for n in key]})

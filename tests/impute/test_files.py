@@ -58,7 +58,75 @@ def test_fills_are_spelt_as_their_column_is(fill):
 
 def test_a_wholly_empty_column_stays_and_is_named(fill, capsys):
     assert fill("a,b\n1,\n,?\n1,\n") == "a,b\n1,\n1,?\n1,\n"
-    assert "no value to learn from: b." in capsys.readouterr().out
+    assert "no readable value to learn from: b." in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("Sales, March\na;b\nx;1,50\ny;\nz;1,50\n", "a;b\nx;1,50\ny;1,50\nz;1,50\n"),
+        ('a,n\n12" vinyl,1\nx,\n', 'a,n\n12" vinyl,1\nx,1\n'),
+        ("kids,n\nNone,1\n1-2,\n3+,1\n", "kids,n\nNone,1\n1-2,1\n3+,1\n"),
+        ("region,n\nNA,1\nEMEA,NA\n", "region,n\nNA,1\nEMEA,1\n"),
+        ("ip,n\n10.1.10.5,1\n10.2.11.7,\n", "ip,n\n10.1.10.5,1\n10.2.11.7,1\n"),
+        ("day\n20231231\n?\n20240101\n20240101\n", "day\n20231231\n20240101\n20240101\n20240101\n"),
+        ("big\n1e200\n?\n1e200\n1e200\n", "big\n1e200\n1e200\n1e200\n1e200\n"),
+    ],
+)
+def test_files_as_they_are_saved(fill, before, after):
+    assert fill(before) == after
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        ("a,b\n0,0,x\n1,,y\n", {}, "has 3 columns, but its header names 2"),
+        ("title\nUp\nHeat, The\n?\nUp\n", {}, "row 2 has more cells"),
+        ('a,n\nx,1\n"Weird Al" Yankovic,2\n"Heat, The",\n', {}, "Line: 3: a quote"),
+        ("a,b\n$1,1\n,3\n", {"kinds": "a=number"}, "No cell of a is a number"),
+    ],
+)
+def test_what_cannot_be_kept_exactly_is_refused(fill, text, options, message):
+    with pytest.raises(InputError, match=message):
+        fill(text, **options)
+
+
+def test_a_name_with_a_comma_is_no_list(fill):
+    names = [f'"{last}, {first}"' for last in ("Lee", "Wu", "Roy") for first in ("Ann", "Bo", "Cy")]
+    assert fill("\n".join(["n,name", *(f"1,{name}" for name in names), "1,"])).splitlines()[-1][2:] in names
+
+
+def test_a_saved_imputer_reads_a_file_with_other_conventions(fill, tmp_path):
+    rows = [f"{['NA', 'DE', 'DE'][n % 3]},red,{n}.50,{n + 1:02}/01/2024" for n in range(28)]
+    fill(
+        "\n".join(["country,colour,price,day", *rows, "DE,NA,NA,NA"]), method="iterative", save=tmp_path / "i"
+    )
+    out = fill("country;colour;price;day\nNA;NA;20,50;\nDE;red;;01/15/2024", method=None, load=tmp_path / "i")
+    first, second = (line.split(";") for line in out.splitlines()[1:])
+    assert first == ["NA", "red", "20,50", "01/21/2024"]
+    assert second[2][:3] == "14,"
+    with pytest.raises(InputError, match="none of the imputer's columns"):
+        fill("x,y\n1,\n", method=None, load=tmp_path / "i")
+
+
+def test_json_lines_keep_their_text(fill):
+    same = '"at":"09:30", "N": 9007199254740993,"x":1.50, "o": {"a": [1]}'
+    before = [f'{{"n":1, {same}}}', f'{{"n":"N/A", {same}}}', '{"N": 1.5, "n": -999}']
+    out = fill("\n".join(before), "t.jsonl", missing="N/A,-999").splitlines()
+    assert out[:2] == [before[0]] * 2
+    assert out[2] == '{"N": 1.5, "n": 1, "at": "09:30", "x": 1.5, "o": {"a": [1]}}'
+
+
+def test_columns_of_other_types_stay_as_they_are(tmp_path):
+    others = {"bytes": [b"\xff", None], "struct": [{"a": 1}, None], "vector": [[0.5, 0.25], None]}
+    types = {"view": pa.string_view(), "half": pa.float16(), "n": pa.int32()}
+    cells = {"view": ["a", None], "half": [np.float16(1.5), None], "n": [3, -999]}
+    table = pa.table(others | {name: pa.array(cells[name], kind) for name, kind in types.items()})
+    pq.write_table(table, tmp_path / "t.parquet")
+    impute(str(tmp_path / "t.parquet"), tmp_path / "out.parquet", missing="-999")
+    out = pq.read_table(tmp_path / "out.parquet")
+    assert out.schema == pq.read_schema(tmp_path / "t.parquet")
+    assert out.to_pydict() == others | {"view": ["a", "a"], "half": [1.5, 1.5], "n": [3, 3]}
 
 
 def test_json_lines_keep_their_types(fill):
@@ -107,4 +175,8 @@ def test_the_input_is_never_overwritten(tmp_path, option):
     (tmp_path / "link.csv").symlink_to(table)
     with pytest.raises(InputError, match=r"overwrite|left alone"):
         impute(str(table), **{"out": tmp_path / "out.csv", option: tmp_path / "link.csv"})
+    with pytest.raises(InputError, match=r"overwrite|left alone"):
+        impute(table.as_uri(), **{"out": tmp_path / "out.csv", option: table})
+    with pytest.raises(InputError, match=r"overwrite|cannot be written"):
+        impute(str(table), **{"out": tmp_path / "out.csv", option: table / "below.csv"})
     assert table.read_text() == "a,b\n1,\n1,2\n"
