@@ -55,7 +55,6 @@ class Reader:
             raise
         except (duckdb.Error, UnicodeError) as error:
             reason = str(error).splitlines()[0]
-            reason += ": a quote stands within a quoted cell" * ("unterminated quote" in str(error))
             for shown, path in paths.items():
                 reason = reason.replace(str(path), shown)
             raise InputError(

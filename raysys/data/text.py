@@ -8,6 +8,7 @@ from itertools import islice
 from pathlib import Path
 from statistics import mode
 
+import duckdb
 from charset_normalizer import from_bytes
 
 from raysys.data.database import Database, Findings, Table, counted, literal, one
@@ -19,6 +20,7 @@ ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
 BLOCK_BYTES = 1 << 18
 SNIFFED_LINES = 2000
 HEAD_ROWS = 200
+LENIENT = "strict_mode = false"
 MARKS = (",", ";", "|", "\t", "::")
 NUMBER = re.compile(r"\s*[-+]?[0-9][0-9.,]*\s*")
 
@@ -120,7 +122,7 @@ def delimited(
         read_csv(
             {literal(str(path))}, auto_detect = false, header = false, delim = {literal(separator)},
             quote = {literal(quote)}, escape = {literal(escape)},
-            null_padding = true, strict_mode = {dialect.verbatim and bool(quote)}, parallel = false,
+            null_padding = true, {LENIENT}, parallel = false,
             columns = {{{", ".join(f"{cell}: 'VARCHAR'" for cell in cells)}}}
         )
     """
@@ -129,14 +131,27 @@ def delimited(
     headers, skipped = find_header(head, source, dialect)
     kept, spare = cells[: len(headers)], cells[len(headers) :]
     if dialect.verbatim:
+        require_exact_quotes(db, file, source)
         if skipped > 1:
             findings.notes.append(f"Left out {counted(skipped - 1, 'line')} above the header of {source}.")
         rows = f"""FROM (SELECT *, row_number() OVER () AS line, {filled(cells)} AS used FROM {file})
             QUALIFY sum(used::INT) OVER (ORDER BY line) > {skipped}
-                AND line <= max(line) FILTER (used) OVER ()
+                AND line <= max(line) FILTER (used) OVER () AND (used OR c0 IS NULL)
             ORDER BY line"""
         skipped = 0
     return headers, f"SELECT {filled(spare)} AS ragged, {', '.join(kept)} {rows} OFFSET {skipped}"
+
+
+def require_exact_quotes(db: Database, file: str, source: str) -> None:
+    """Read leniently, `"Weird Al" Yankovic` would lose its quotes. Mixed line ends, say, do no harm."""
+    try:
+        db.execute(f"SELECT count(*) FROM {file.replace(LENIENT, 'strict_mode = true')}")
+    except duckdb.InvalidInputException as error:
+        if found := re.search(r"(?s)Line: (\d+).*unterminated quote", str(error)):
+            raise InputError(
+                f"{source}, line {found[1]} has a stray quote or backslash in a quoted cell. "
+                "Quote the whole cell, and double the quotes within it."
+            ) from None
 
 
 def filled(cells: list[str]) -> str:

@@ -67,6 +67,7 @@ def test_a_wholly_empty_column_stays_and_is_named(fill, capsys):
         ("Sales, March\na;b\nx;1,50\ny;\nz;1,50\n", "a;b\nx;1,50\ny;1,50\nz;1,50\n"),
         ('a,n\n12" vinyl,1\nx,\n', 'a,n\n12" vinyl,1\nx,1\n'),
         ("kids,n\nNone,1\n1-2,\n3+,1\n", "kids,n\nNone,1\n1-2,1\n3+,1\n"),
+        ("a,n\r\nx,1\n  \ny,\r\n", "a,n\nx,1\ny,1\n"),
         ("region,n\nNA,1\nEMEA,NA\n", "region,n\nNA,1\nEMEA,1\n"),
         ("ip,n\n10.1.10.5,1\n10.2.11.7,\n", "ip,n\n10.1.10.5,1\n10.2.11.7,1\n"),
         ("day\n20231231\n?\n20240101\n20240101\n", "day\n20231231\n20240101\n20240101\n20240101\n"),
@@ -82,7 +83,7 @@ def test_files_as_they_are_saved(fill, before, after):
     [
         ("a,b\n0,0,x\n1,,y\n", {}, "has 3 columns, but its header names 2"),
         ("title\nUp\nHeat, The\n?\nUp\n", {}, "row 2 has more cells"),
-        ('a,n\nx,1\n"Weird Al" Yankovic,2\n"Heat, The",\n', {}, "Line: 3: a quote"),
+        ('a,n\nx,1\n"Weird Al" Yankovic,2\n"Heat, The",\n', {}, "line 3 has a stray quote"),
         ("a,b\n$1,1\n,3\n", {"kinds": "a=number"}, "No cell of a is a number"),
     ],
 )
