@@ -10,11 +10,13 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
+import torch
 from be_great import GReaT
 
 from benchmarks.harness import machine
 from benchmarks.impute_tables import load, mean_error
 from raysys import Imputer
+from raysys.training.hardware import number_format
 
 MODEL = "openai-community/gpt2"
 COLUMNS = [
@@ -66,7 +68,7 @@ def main(folder: str) -> None:
             max_steps=PEER_STEPS,
             learning_rate=2e-3,
             save_strategy="no",
-            bf16=True,
+            bf16=number_format("auto", torch.device("cpu")) == torch.bfloat16,
             use_cpu=True,
         )
         _, seconds = timed(peer.fit, train)
