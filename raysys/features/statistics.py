@@ -10,6 +10,7 @@ SECOND = 1_000_000
 LAST_EVENTS = (1, 3, 10, 30, 100)
 LAST_SECONDS = (0, 60, 3600, 86_400, 30 * 86_400)
 LAST_LOG_SHARES = (0.01, 0.1)
+STEPS = 2**18
 
 ITEM_STATISTICS = 5 + 2 * len(LAST_LOG_SHARES)
 USER_STATISTICS = 10 + 3 * len(LAST_EVENTS) + 3 * len(LAST_SECONDS)
@@ -104,7 +105,13 @@ def _drift(sums: Array, term: int, seen: int, count: int) -> float:
     return float((total - sums[seen - count, term] - count * total / max(seen, 1)) / (count + 1))
 
 
-@njit(cache=True, fastmath=True, error_model="numpy")
+@njit(cache=True)
+def _steps(term: np.float32) -> np.int32:
+    """Whole numbers add up alike in any order, so their sums are vectorised and still repeat exactly."""
+    return np.int32(term * np.float32(STEPS))
+
+
+@njit(cache=True, error_model="numpy")
 def match_statistics(
     out: Array, histories: Histories, first: int, similarity: Array, item: int, quality: float, bias: float
 ) -> None:
@@ -113,18 +120,22 @@ def match_statistics(
     items, ratings = histories.item[first : first + seen], histories.rating[first : first + seen]
     labels, expected = histories.label[first : first + seen], histories.expected[first : first + seen]
     zero, one = np.float32(0), np.float32(1)
-    wide = wide_sum = close = close_sum = alike = alike_sum = alike_labels = repeats = repeat_sum = zero
+    s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = s8 = 0
     for n in range(seen):
         surprise = ratings[n] - expected[n] - np.float32(bias)
         square = max(similarity[n], zero) * max(similarity[n], zero)
+        sixth = square * square * square
         distance = (expected[n] - np.float32(quality)) * np.float32(4)
         nearness = one / (one + distance * distance * distance * distance)
         same = one if items[n] == item else zero
-        wide, wide_sum = wide + square, wide_sum + square * surprise
-        close, close_sum = close + square * square * square, close_sum + square * square * square * surprise
-        alike, alike_sum = alike + nearness, alike_sum + nearness * surprise
-        alike_labels += nearness * (np.float32(labels[n]) - np.float32(0.5))
-        repeats, repeat_sum = repeats + same, repeat_sum + same * surprise
+        s0, s1 = s0 + _steps(square), s1 + _steps(square * surprise)
+        s2, s3 = s2 + _steps(sixth), s3 + _steps(sixth * surprise)
+        s4, s5 = s4 + _steps(nearness), s5 + _steps(nearness * surprise)
+        s6 += _steps(nearness * (np.float32(labels[n]) - np.float32(0.5)))
+        s7, s8 = s7 + _steps(same), s8 + _steps(same * surprise)
+    wide, wide_sum, close, close_sum = s0 / STEPS, s1 / STEPS, s2 / STEPS, s3 / STEPS
+    alike, alike_sum, alike_labels = s4 / STEPS, s5 / STEPS, s6 / STEPS
+    repeats, repeat_sum = s7 / STEPS, s8 / STEPS
     out[0], out[1] = wide / (seen + 1), wide_sum / (wide + 1)
     out[2], out[3] = np.log1p(10 * close), close_sum / (close + 0.1)
     out[4], out[5], out[6] = alike / (seen + 1), alike_sum / (alike + 4), alike_labels / (alike + 2)
