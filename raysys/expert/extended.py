@@ -35,6 +35,8 @@ class ExtendedExpert(Expert):
         self.user_fields = Fields(constants.users, width // 4 or 1)
         self.context_fields = Fields(constants.context, width // 4 or 1)
         self.item_content = nn.Linear(self.item_fields.width + constants.text_width, width)
+        # With few inputs the default bias is large, and items that differ only by id would all look alike.
+        nn.init.zeros_(self.item_content.bias)
         self.edge = nn.Linear(EDGE_NUMBERS + 1, width)
         self.edge_match = nn.Linear(width, width, bias=False)
 
