@@ -120,7 +120,7 @@ def match_statistics(
     items, ratings = histories.item[first : first + seen], histories.rating[first : first + seen]
     labels, expected = histories.label[first : first + seen], histories.expected[first : first + seen]
     zero, one = np.float32(0), np.float32(1)
-    s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = s8 = 0
+    s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = s8 = np.int64(0)
     for n in range(seen):
         surprise = ratings[n] - expected[n] - np.float32(bias)
         square = max(similarity[n], zero) * max(similarity[n], zero)
