@@ -28,7 +28,6 @@ from raysys.expert.model import Advice, consult, load_expert
 from raysys.features.samples import Samples
 from raysys.features.scan import Queries
 from raysys.features.store import FeatureStore
-from raysys.training.hardware import best_device
 
 type Scorer = Literal["llm", "expert"]
 type Id = str | int
@@ -51,7 +50,7 @@ class Predictor:
         folder = find_model(path)
         manifest = Manifest.open(folder)
         store = FeatureStore.load(folder / files.FEATURES)
-        expert = load_expert(folder / files.EXPERT, store.constants, manifest.expert).to(best_device())
+        expert = load_expert(folder / files.EXPERT, store.constants, manifest.expert)
         llm = LlmScorer(folder, manifest.llm, expert.token_width) if manifest.llm else None
         return cls(folder, manifest, store, expert, llm)
 

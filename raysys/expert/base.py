@@ -45,7 +45,10 @@ def embedding(rows: int, width: int) -> nn.Embedding:
 
 
 def lookup(table_ND: Tensor, rows: Tensor) -> Tensor:
-    """`table_ND[rows]`. On a CPU its gradient is summed in a fixed order, sooner than an embedding's."""
+    """`table_ND[rows]`. Its gradient is summed in a fixed order, so that a seed repeats."""
+    if table_ND.is_cuda:
+        return F.embedding(rows, table_ND)
+    # On a CPU this keeps the order too, and is faster.
     return table_ND.index_select(0, rows.flatten()).view(*rows.shape, table_ND.shape[1])
 
 

@@ -16,6 +16,7 @@ from raysys.expert.settings import ExpertSettings
 from raysys.features.samples import Samples
 from raysys.features.store import Constants, FeatureStore
 from raysys.features.subgraphs import subgraphs
+from raysys.training.hardware import best_device
 from raysys.training.weights import assign, snapshot
 
 BATCH = 1024
@@ -45,7 +46,7 @@ def save_expert(expert: Expert, path: Path) -> None:
 def load_expert(path: Path, constants: Constants, settings: ExpertSettings) -> Expert:
     expert = build_expert(constants, settings.model_copy(update={"engine": "dense"}))
     assign(expert.state_dict(), load_file(path))
-    return expert.eval()
+    return expert.to(best_device()).eval()
 
 
 @torch.inference_mode()

@@ -15,7 +15,10 @@ BATCH_TOKENS = 2048
 class TextEncoder:
     def __init__(self, source: Pretrained, bits: int) -> None:
         self.device = best_device()
-        dtype = number_format("auto" if self.device.type == "cuda" else "float32", self.device)
+        dtype: torch.dtype | str = torch.float32
+        if self.device.type == "cuda":
+            # "auto" is the stored format: a sentence encoder keeps its 32 bits, and so matches a CPU.
+            dtype = number_format("auto", self.device) if bits else "auto"
         self.tokenizer = source.tokenizer()
         self.model = source.model(AutoModel, self.device, dtype, bits).requires_grad_(False)
         use_fast_linears(self.model)

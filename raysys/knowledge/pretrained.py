@@ -71,7 +71,8 @@ class Pretrained(BaseModel, frozen=True):
 
         logging.disable_progress_bar()
         _import_bitsandbytes()
-        options = {"dtype": dtype, "device_map": {"": device}, "trust_remote_code": False}
+        # On a GPU, Transformers would fetch and run unpinned kernels from the hub, and fail without it.
+        options = {"dtype": dtype, "device_map": {"": device}, "use_kernels": False}
         if bits:
             options["quantization_config"] = BitsAndBytesConfig(
                 load_in_8bit=bits == 8,
@@ -82,7 +83,10 @@ class Pretrained(BaseModel, frozen=True):
                 bnb_4bit_compute_dtype=dtype,
             )
         with _explained(f"The model {self.name} does not load"):
-            return kind.from_pretrained(self.name, revision=self.revision, **options).eval()
+            model = kind.from_pretrained(
+                self.name, revision=self.revision, trust_remote_code=False, **options
+            )
+        return model.eval()
 
 
 @cache

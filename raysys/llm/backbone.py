@@ -35,7 +35,7 @@ class Backbone(nn.Module):
         if self.sparse:
             model.set_attn_implementation(attention.NAME)
         if training and settings.gradient_checkpointing:
-            model.gradient_checkpointing_enable({"use_reentrant": False})
+            model.activation_checkpointing_enable({"use_reentrant": False})
         self.adapted: Any = _with_lora(model, settings)
         self.cache = LineCache(0)
         self.eval()

@@ -89,7 +89,8 @@ def test_every_weight_learns_and_a_saved_model_scores_alike(tuning, source, tmp_
     }
     assert not read(task).correction.any()
     fit(task, task.settings, 0, Monitor())
-    assert not [name for name, weight in trainable(task.model).items() if weight.equal(before[name])]
+    after = snapshot(trainable(task.model))
+    assert not [name for name in before if after[name].equal(before[name])]
 
     task.model.save(tmp_path / "llm")
     merged = InjectedLlm.load(tmp_path / "llm", source(architecture), task.settings, len(task.model.centre_E))

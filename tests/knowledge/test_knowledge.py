@@ -29,6 +29,12 @@ def test_an_embedding_is_the_mean_of_the_last_hidden_layer(backbone):
     np.testing.assert_allclose(TextEncoder(source, 0)(texts), torch.stack(alone), atol=1e-4)
 
 
+def test_a_model_loads_without_kernels_from_the_hub(backbone):
+    source = Pretrained.find(backbone("llama"), None, "model")
+    assert AutoModel.from_pretrained(source.name).use_kernels
+    assert not TextEncoder(source, 0).model.use_kernels
+
+
 def test_reduction_keeps_the_main_directions_at_unit_length():
     random = np.random.default_rng(0)
     plane = random.normal(size=(50, 2))

@@ -10,8 +10,9 @@ from raysys.knowledge.pretrained import Pretrained
 from raysys.llm.backbone import Backbone
 from raysys.llm.pack import Question, masked_pack
 from raysys.llm.settings import BackboneSettings
+from raysys.training.hardware import best_device
 
-VECTORS = torch.randn(2, 64, generator=torch.Generator().manual_seed(0)) / 10
+VECTORS = torch.randn(2, 64, generator=torch.Generator().manual_seed(0)).to(best_device()) / 10
 
 
 def pack(seed):
@@ -50,7 +51,7 @@ def test_a_cache_that_overflows_changes_no_answer(frozen):
 
 def test_a_line_is_computed_once(frozen):
     answer(frozen(2), 3)
-    with frozen(2).cache.visit(pack(3), torch.device("cpu")) as visit:
+    with frozen(2).cache.visit(pack(3), best_device()) as visit:
         assert len(visit.fresh_F) == 6 < pack(3).first_question
 
 

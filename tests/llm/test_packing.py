@@ -14,12 +14,13 @@ from raysys.llm.backbone import Backbone
 from raysys.llm.mask_check import obeys_mask
 from raysys.llm.pack import Question, flat_pack, masked_pack
 from raysys.llm.settings import BackboneSettings
+from raysys.training.hardware import best_device
 
 HEADER, SPAN = [5, 6, 7], 9
 TOKENS = st.lists(st.integers(3, 300), min_size=2, max_size=SPAN)
 LINES = np.random.default_rng(0).integers(3, 300, (30, 6)).tolist()
 QUESTIONS = [Question([9, 8, 0, 7], 2, [0, 3, 29]), Question([4, 0, 7], 1, [3, 10, 11]), Question([0, 7], 0)]
-VECTORS = torch.randn(4, 64, generator=torch.Generator().manual_seed(0)) / 10
+VECTORS = torch.randn(4, 64, generator=torch.Generator().manual_seed(0)).to(best_device()) / 10
 
 
 @pytest.fixture(scope="module")
@@ -72,9 +73,10 @@ def test_changing_a_hidden_line_moves_no_score(load, architecture, precision):
 
 
 def by_transformers(source, ids, slots, vectors, **layout):
+    """Computed on the CPU."""
     plain = AutoModelForCausalLM.from_pretrained(source, attn_implementation="eager").base_model
-    inputs = plain.get_input_embeddings()(torch.tensor(ids)).index_copy(0, torch.tensor(slots), vectors)
-    return plain(inputs_embeds=inputs[None], **layout)[0][0]
+    inputs = plain.get_input_embeddings()(torch.tensor(ids)).index_copy(0, torch.tensor(slots), vectors.cpu())
+    return plain(inputs_embeds=inputs[None], **layout)[0][0].to(vectors)
 
 
 @pytest.mark.parametrize("architecture", ["llama", "gpt2"])
