@@ -54,9 +54,8 @@ def main(run: str) -> None:
         return built[index]
 
     ours = trainer(PaperExpert(constants, paper.expert), lambda index: subgraphs(store, batches[index]))
-    race(
-        f"The paper's expert, training ({machine()})", ours, {"DGL, prebatched": trainer(peer, prebatched)}, 5
-    )
+    title = f"The paper's expert, training ({machine(torch.device('cpu'))})"
+    race(title, ours, {"DGL, prebatched": trainer(peer, prebatched)}, 5)
 
 
 if __name__ == "__main__":

@@ -10,6 +10,9 @@ import torch
 
 from raysys import Predictor
 from raysys.pipeline.sample_set import SampleSet
+from raysys.training.hardware import best_device
+
+DEVICE = best_device()
 
 type Contender = Callable[[int], int]
 """Does the work of one round, and returns how many samples that was."""
@@ -20,8 +23,9 @@ def open_run(run: str) -> tuple[Predictor, SampleSet]:
     return Predictor.load(run), SampleSet(samples)
 
 
-def machine() -> str:
+def machine(device: torch.device = DEVICE) -> str:
     name = torch.cpu.get_capabilities().get("cpu_name", platform.machine())
+    name = torch.cuda.get_device_name(device) if device.type == "cuda" else name
     return f"{name}, {torch.get_num_threads()} threads, torch {torch.__version__}"
 
 
@@ -32,6 +36,7 @@ def race(title: str, ours: Contender, peers: dict[str, Contender], rounds: int) 
         for name, work in {"raysys": ours, **peers}.items():
             started = time.perf_counter()
             samples = work(number)
+            torch.get_device_module(DEVICE).synchronize()
             if number:
                 rates[name].append(samples / (time.perf_counter() - started))
     print(title)

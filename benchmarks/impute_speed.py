@@ -13,7 +13,7 @@ import pandas as pd
 import torch
 from be_great import GReaT
 
-from benchmarks.harness import machine
+from benchmarks.harness import DEVICE, machine
 from benchmarks.impute_tables import load, mean_error
 from raysys import Imputer
 from raysys.training.hardware import number_format
@@ -68,8 +68,8 @@ def main(folder: str) -> None:
             max_steps=PEER_STEPS,
             learning_rate=2e-3,
             save_strategy="no",
-            bf16=number_format("auto", torch.device("cpu")) == torch.bfloat16,
-            use_cpu=True,
+            bf16=number_format("auto", DEVICE) == torch.bfloat16,
+            use_cpu=DEVICE.type == "cpu",
         )
         _, seconds = timed(peer.fit, train)
     peer.model = peer.model.merge_and_unload().eval()
@@ -77,7 +77,7 @@ def main(folder: str) -> None:
     imputer = Imputer("llm", settings={"model": MODEL, "minutes": seconds / 60}).fit(train)
     print(f"Fine-tuned for at most {seconds:.0f} s each ({machine()})")
 
-    filled, seconds = timed(peer.impute, gappy[:SHARED], temperature=0.1, max_length=64, device="cpu")
+    filled, seconds = timed(peer.impute, gappy[:SHARED], temperature=0.1, max_length=64, device=DEVICE.type)
     theirs = report("be_great", truth, gappy, filled, SHARED / seconds, train)
     imputer.filler_._model.backbone.cache.clear()
     filled, seconds = timed(imputer.transform, gappy)

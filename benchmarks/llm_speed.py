@@ -1,10 +1,10 @@
 """LoRA training and scoring against Transformers with peft. Usage: python -m benchmarks.llm_speed RUN
 
-Both sides have the run's backbone, LoRA rank, number format, threads, titles and history lines, on samples
-drawn as a run draws them. The peer reads the flat prompt with its best honest settings: tokenised beforehand,
-sorted by length, alone or in batches, logits at the last position only, and LoRA merged for scoring. It is
-slow, so in each round it gets a seeded part of that round's samples. Each round of scoring starts from
-an empty line cache.
+Both sides have the run's backbone, LoRA rank, device, number format, threads, titles and history lines, on
+samples drawn as a run draws them. The peer reads the flat prompt with its best honest settings: tokenised
+beforehand, sorted by length, in batches of several sizes, logits at the last position only, and LoRA merged
+for scoring. It is slow, so in each round it gets a seeded part of that round's samples. Each round of scoring
+starts from an empty line cache.
 """
 
 import sys
@@ -16,7 +16,7 @@ import torch.nn.functional as F
 from peft import LoraConfig, get_peft_model
 from transformers import AutoModelForCausalLM
 
-from benchmarks.harness import machine, open_run, race
+from benchmarks.harness import DEVICE, machine, open_run, race
 from raysys.ctr.tuning import Advised, prepare_tuning
 from raysys.data.schema import Split
 from raysys.expert.model import consult
@@ -24,13 +24,19 @@ from raysys.training.loop import fit
 from raysys.training.monitor import Monitor
 
 ROUNDS = 3
-TRAINED, SCORED, THEIRS = 192, 1000, 12
-PEER_BATCHES = (1, 4)
+TRAINED, SCORED, THEIRS, PEER_BATCHES = {
+    "cpu": (192, 1000, 12, (1, 4)),
+    "cuda": (1024, 4000, 256, (4, 16, 32)),
+}[DEVICE.type]
 
 
 class Peer:
     def __init__(self, source, settings, dtype, prompter):
-        model = AutoModelForCausalLM.from_pretrained(source.name, revision=source.revision, dtype=dtype)
+        model = AutoModelForCausalLM.from_pretrained(
+            source.name, revision=source.revision, dtype=dtype, device_map=DEVICE
+        )
+        if settings.gradient_checkpointing:
+            model.activation_checkpointing_enable({"use_reentrant": False})
         self.model = get_peft_model(model, LoraConfig(r=settings.lora_rank, lora_alpha=settings.lora_alpha))
         self.prompter = prompter
 
@@ -45,7 +51,7 @@ class Peer:
             rows = order[start : start + size]
             ids = torch.nn.utils.rnn.pad_sequence([prompts[row] for row in rows], True, -1, "left")
             answers = torch.tensor(np.where(samples.label[rows], self.prompter.yes, self.prompter.no))
-            batches.append((ids.clamp(min=0), (ids >= 0).long(), answers))
+            batches.append([part.to(DEVICE) for part in (ids.clamp(min=0), (ids >= 0).long(), answers)])
         return batches
 
     def logits(self, ids, mask):
