@@ -4,7 +4,7 @@ Shapes: B rows, T tokens, Q questions.
 """
 
 from collections.abc import Sequence
-from itertools import chain
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -62,14 +62,19 @@ def masked_pack(
     for part, question in enumerate(questions, first):
         reads[part, 1 + np.array(question.lines, int)] = True
     offsets = np.repeat([0, len(header), len(header) + line_span], [1, len(lines), len(questions)])
-    ends_Q = lengths.cumsum()[first:]
+    ends = lengths.cumsum()
+    visible_TT = reads.repeat(lengths, 1)[part_T]
+    # A part reads only earlier parts, so just its own square needs the causal mask.
+    for start, end in pairwise([0, *ends.tolist()]):
+        visible_TT[start:end, start:end] = np.tri(end - start, dtype=bool)
+    ends_Q = ends[first:]
     starts_Q = ends_Q - lengths[first:]
     return Pack(
         ids_BT=np.fromiter(chain.from_iterable(parts), np.int64)[None],
         slots_Q=starts_Q + [question.slot for question in questions],
         answers_Q=ends_Q - 1,
         positions_T=offsets[part_T] + rank_in_run(part_T),
-        visible_TT=np.tril(reads.repeat(lengths, 1)[part_T]),
+        visible_TT=visible_TT,
         header=len(header),
         first_question=int(starts_Q[0]),
     )
