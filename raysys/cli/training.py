@@ -9,6 +9,8 @@ from typer import Option
 from raysys.cli import options as o
 from raysys.cli.output import plain, print_table
 
+# Half the preset's, which keeps the demo under 8 minutes on two slow cores.
+_DEMO_BUDGET = "llm.train_samples=256"
 _DATA_OPTIONS = (
     "items", "users", "columns", "names", "item_names", "user_names", "positive_above", "positive", "context",
 )  # fmt: skip
@@ -111,6 +113,8 @@ def demo(
     address: o.Address = None,
 ) -> None:
     """Train and evaluate on a sample of 100,004 MovieLens ratings."""
+    if preset == "cpu" and config is None:
+        assignments = [_DEMO_BUDGET, *(assignments or [])]
     train("demo", out, until, preset=preset, config=config, assignments=assignments, address=address)
 
 
