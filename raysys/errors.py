@@ -1,7 +1,9 @@
 """The errors that a user can mend."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from difflib import get_close_matches
 from pathlib import Path
 
@@ -14,8 +16,22 @@ class InputWarning(UserWarning):
     """Some of the input could not be used, and the result may be the worse for it."""
 
 
+_collected = ContextVar[list[str] | None]("collected", default=None)
+
+
 def warn(message: str) -> None:
-    warnings.warn(message, InputWarning, skip_file_prefixes=(str(Path(__file__).parent),))
+    if (collected := _collected.get()) is None:
+        warnings.warn(message, InputWarning, skip_file_prefixes=(str(Path(__file__).parent),))
+    else:
+        collected.append(message)
+
+
+@contextmanager
+def warnings_collected() -> Iterator[list[str]]:
+    """List this thread's warnings rather than issue them, so that a server can send them to its caller."""
+    collected: list[str] = []
+    with _collected.set(collected):
+        yield collected
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

@@ -120,15 +120,11 @@ def _check_columns(source: str, table: pa.Table, filler: Filler) -> None:
 def _write(sheet: Sheet, fills: dict[int, Fills], out: Path) -> None:
     from raysys.data.tables import write_table
     from raysys.files import published
-    from raysys.impute.filler import filled
+    from raysys.impute.filler import filled, fills_by_row
 
     if sheet.records and out.suffix.lower() == ".jsonl":
-        changes = {
-            place: dict(zip(rows.tolist(), values.to_pylist(), strict=True))
-            for place, (rows, values, _) in fills.items()
-        }
         with published(out) as draft, draft.open("w", encoding="utf-8") as file:
-            file.writelines(sheet.records.lines(changes))
+            file.writelines(sheet.records.lines(fills_by_row(fills)))
     else:
         write_table(filled(sheet.table, fills), out, sheet.findings)
 

@@ -6,7 +6,7 @@ import warnings
 
 from typer import Typer
 
-from raysys.cli import imputing, scoring, studies, training
+from raysys.cli import imputing, scoring, serving, studies, training
 from raysys.cli.output import plain
 from raysys.errors import InputError
 
@@ -24,6 +24,7 @@ for command in (
     scoring.recommend,
     scoring.explain,
     imputing.impute,
+    serving.serve,
 ):
     app.command()(command)
 app.add_typer(studies.study, name="study")

@@ -18,6 +18,9 @@ Data = Annotated[
 RunPath = Annotated[Path, Argument(metavar="RUN", help="A finished run, or its model folder.")]
 Items = Annotated[str | None, Option(metavar="FILE", help="One row for each item.", rich_help_panel=_DATA)]
 Users = Annotated[str | None, Option(metavar="FILE", help="One row for each user.", rich_help_panel=_DATA)]
+History = Annotated[
+    str | None, Option(metavar="FILE", help="Events since training, like the log's.", rich_help_panel=_DATA)
+]
 Columns = Annotated[
     str | None,
     Option(

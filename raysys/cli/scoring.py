@@ -23,14 +23,15 @@ def predict(
     scorer: o.Scorer = None,
     items: o.Items = None,
     users: o.Users = None,
+    history: o.History = None,
     assignments: o.Assignments = None,
     address: o.Address = None,
 ) -> None:
     """Score pairs of a user and an item. --items and --users give the features of new ones."""
     from raysys.data.tables import write_table
 
-    _check_output(out, run, pairs, items, users)
-    table = _batch(_job(run, scorer, items, users), out, assignments, address).predict(pairs)
+    _check_output(out, run, pairs, items, users, history)
+    table = _batch(_job(run, scorer, items, users, history), out, assignments, address).predict(pairs)
     write_table(table, out)
     print(f"Wrote {len(table):,} scores to {out}.")
 
@@ -44,6 +45,7 @@ def recommend(
     scorer: o.Scorer = None,
     items: o.Items = None,
     users: o.Users = None,
+    history: o.History = None,
     assignments: o.Assignments = None,
     address: o.Address = None,
 ) -> None:
@@ -53,8 +55,8 @@ def recommend(
     from raysys.data.tables import write_table
 
     if out:
-        _check_output(out, run, items, users)
-    job = _job(run, scorer, items, users)
+        _check_output(out, run, items, users, history)
+    job = _job(run, scorer, items, users, history)
     if out:
         if user is not None:
             _predictor(job, user=user)
@@ -72,9 +74,12 @@ def explain(
     timestamp: o.Timestamp = None,
     items: o.Items = None,
     users: o.Users = None,
+    history: o.History = None,
 ) -> None:
     """Show one pair's scores, its prompt, the retrieved items and the expert's attention."""
-    found = _predictor(_job(run, None, items, users), user=user, item=item).explain(user, item, timestamp)
+    found = _predictor(_job(run, None, items, users, history), user=user, item=item).explain(
+        user, item, timestamp
+    )
     print(plain(f"User {user}, item {item}" + (f": {found.title}" if found.title else "")))
     print(f"Score {found.score:.4f}; the expert alone gives {found.expert:.4f}.\n")
     print_table(list(found.neighbours.columns), found.neighbours.itertuples(index=False))
@@ -82,11 +87,12 @@ def explain(
         print(f"\nPrompt:\n{plain(found.prompt)}")
 
 
-def _job(run: Path, scorer: o.Scorer, items: str | None, users: str | None) -> Job:
+def _job(run: Path, scorer: o.Scorer, *files: str | None) -> Job:
+    """`files` are the items, the users and the history."""
     from raysys.ctr.folder import find_model
     from raysys.data.tables import read_table
 
-    model, tables = find_model(run), [read_table(path) if path else None for path in (items, users)]
+    model, tables = find_model(run), [read_table(path) if path else None for path in files]
     from raysys.pipeline.batch import Job  # It imports torch, which a wrong path should not wait for.
 
     return Job(model, scorer, *tables)

@@ -14,26 +14,26 @@ from raysys.features.scan import Queries
 from raysys.features.store import FeatureStore
 from raysys.knowledge.reduction import unit
 
-FACTORS = 64
-LESSONS = 300
+MIN_FACTORS, MAX_FACTORS = 16, 64
+LESSONS = 400
 # Where validation data is scarce, the weights stay near these.
-PRIOR_WEIGHTS = np.array([3.0, 3.0, 1.0, 0.3, 0.3, 1.0])
+PRIOR_WEIGHTS = np.array([2.0, 1.0, 1.0, 0.7, 0.4, 1.0])
 
 
 def fit_picks(store: FeatureStore, expert: Expert, moments: Queries, validation_end: int) -> PickModel:
-    """`moments` are validation samples. After each, the user's next liked items should come first."""
+    """`moments` are validation samples. After each, what its user went on to like should come first."""
     model = PickModel(*_collaborative(store), PRIOR_WEIGHTS)
     picker, histories, lessons = Picker(store, model), store.histories, []
-    for user, _, time, horizon in zip(*(column[:LESSONS] for column in moments), strict=True):
-        later = slice(store.seen_by(user, horizon).stop, store.seen_by(user, validation_end).stop)
-        liked = histories.item[later][histories.label[later] == 1][:10]
-        items, signals = picker.candidates(user, horizon, CANDIDATES)
+    ends = store.at(*moments[:3], np.full(len(moments.user), validation_end)).seen
+    for row in range(min(LESSONS, len(ends))):
+        query = moments.take(np.array([row]))
+        later = slice(*(histories.start[query.user[0]] + [query.seen[0], ends[row]]))
+        liked = histories.item[later][histories.label[later] == 1]
+        items, signals = picker.candidates(store, query, CANDIDATES, np.zeros(0, int))
         if (hits := np.isin(items, liked)).any():
-            queries = Queries(
-                np.full(len(items), user), items, *(np.full(len(items), v) for v in (time, horizon))
-            )
-            samples = store.describe(queries, np.tile(store.constants.context.unknown, (len(items), 1)))
-            lessons.append((with_like(signals, consult(expert, store, samples).logit), hits / hits.sum()))
+            context = np.tile(store.constants.context.unknown, (len(items), 1))
+            like = consult(expert, store, store.describe(query.about(items), context)).logit
+            lessons.append((with_like(signals, like), hits / hits.sum()))
 
     def cost(weights: Array) -> tuple[float, Array]:
         slope = (weights - PRIOR_WEIGHTS) / PRIOR_WEIGHTS**2
@@ -59,8 +59,8 @@ def _collaborative(store: FeatureStore) -> tuple[Array, Array]:
     recent = np.bincount(item[histories.position[kept] >= 0.9 * end], minlength=items)
     damping = (np.bincount(user)[user] ** -0.5 * counts[item] ** -0.25).astype(np.float32)
     matrix = csr_array((damping, (user, item)), shape=(len(histories.start) - 1, items))
-    _, _, axes = randomized_svd(
-        matrix, min(FACTORS, max(1, min(matrix.shape) // 4)), n_iter=4, random_state=0
-    )
-    factors = unit(axes.T) * (counts > 0)[:, None]
-    return factors.astype(np.float32), np.log1p(np.column_stack([counts, recent])).astype(np.float32)
+    size = min(matrix.shape)
+    factors = min(max(MIN_FACTORS, size // 100), MAX_FACTORS, max(1, size // 4))
+    _, _, axes = randomized_svd(matrix, factors, n_iter=4, random_state=0)
+    vectors = unit(axes.T) * (counts > 0)[:, None]
+    return vectors.astype(np.float32), np.log1p(np.column_stack([counts, recent])).astype(np.float32)

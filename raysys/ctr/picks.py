@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from raysys.arrays import Array
+from raysys.features.scan import Queries
 from raysys.features.store import FeatureStore
 from raysys.knowledge.index import CatalogIndex
 from raysys.knowledge.reduction import unit
@@ -40,61 +41,85 @@ def picked(store: FeatureStore, events: slice) -> Array:
 
 
 class Picker:
-    def __init__(self, store: FeatureStore, model: PickModel) -> None:
-        self.store, self.weights = store, model.weights
-        added = ((0, len(store.items.id) - len(model.factors)), (0, 0))
-        self.factors, self.popularity = np.pad(model.factors, added), np.pad(model.popularity, added)
-        self._borrow_factors()
+    """Its indexes are built when first needed, and serve every store that adds to the trained one."""
 
-    def candidates(self, user: int, horizon: int, count: int) -> tuple[Array, Array]:
-        """At least `count` unseen items, if there are as many, and all their signals but `like`."""
-        histories, vectors, events = (
-            self.store.histories,
-            self.store.items.vectors,
-            self.store.seen_by(user, horizon),
-        )
+    def __init__(self, store: FeatureStore, model: PickModel) -> None:
+        self.vectors, self.model = store.items.vectors, model
+        self._last: tuple[Array, PickModel] | None = None
+
+    def candidates(
+        self, store: FeatureStore, query: Queries, count: int, exclude: Array, allow: Array | None = None
+    ) -> tuple[Array, Array]:
+        """At least `count` items, if as many are unseen and allowed, and all their signals but `like`."""
+        histories, vectors, model = store.histories, store.items.vectors, self._grown(store.items.vectors)
+        events = store.first_events(query.user[0], query.seen[0])
         seen = histories.item[events]
-        chosen = seen[picked(self.store, events)]
+        chosen = seen[picked(store, events)]
         age = np.arange(len(chosen))[::-1]
         weights = np.stack([np.ones(len(chosen)), 0.5 ** (age / LATEST_HALF_LIFE)]).astype(np.float32)
-        tastes = unit(weights @ self.factors[chosen])
+        tastes = unit(weights @ model.factors[chosen])
         text = unit(vectors[seen[histories.label[events] == 1]].sum(0, keepdims=True))
-        depth = max(CANDIDATES, count) + len(seen)
-        lists = [ranking[:depth] for ranking in self._most_popular]
-        for index, queries in ((self._by_factors, tastes), (self._by_text, text)):
-            lists += list(index.search(queries[queries.any(1)], depth)[0])
-        items = np.unique(
-            np.concatenate([found[~np.isin(found, seen)][: depth - len(seen)] for found in lists])
-        )
+        barred = np.zeros(len(vectors), bool)
+        barred[0] = barred[seen] = barred[exclude] = True
+        wanted = max(CANDIDATES, count)
+        if allow is None:
+            depth, added = wanted + int(barred.sum()), np.arange(len(self.vectors), len(vectors))
+            lists = [ranking[:depth] for ranking in self._most_popular]
+            lists.append(added[np.argsort(-model.factors[added] @ tastes[0], kind="stable")])
+            for index, queries in ((self._by_factors, tastes), (self._by_text, text)):
+                lists += list(index.search(queries[queries.any(1)], depth)[0])
+            items = np.unique(np.concatenate([found[~barred[found]][:wanted] for found in lists]))
+        else:
+            items = np.unique(allow[~barred[allow]])
         return items, np.hstack(
-            [self.factors[items] @ tastes.T, vectors[items] @ text.T, self.popularity[items]]
+            [model.factors[items] @ tastes.T, vectors[items] @ text.T, model.popularity[items]]
         )
 
     def merit(self, signals: Array, like_logits: Array) -> Array:
         """The log of each candidate's chance, but for a constant."""
-        merits: Array = with_like(signals, like_logits) @ self.weights
+        merits: Array = with_like(signals, like_logits) @ self.model.weights
         return merits
 
-    def _borrow_factors(self) -> None:
+    def _grown(self, vectors: Array) -> PickModel:
+        """The model with a row for each of a store's items."""
+        if len(vectors) == len(self.vectors):
+            return self._filled
+        if (last := self._last) is None or last[0] is not vectors:
+            added = vectors[len(self.vectors) :]
+            grown = self._filled._replace(
+                factors=np.concatenate([self._filled.factors, self._borrowed(added)]),
+                popularity=np.pad(self.model.popularity, ((0, len(added)), (0, 0))),
+            )
+            last = self._last = vectors, grown
+        return last[1]
+
+    def _borrowed(self, vectors: Array) -> Array:
         """An item that nobody picked takes the mean vector of its nearest text neighbours that have one."""
-        vectors = self.store.items.vectors
-        warm, described = self.factors.any(1), vectors.any(1)
-        if len(cold := np.flatnonzero(~warm & described)):
-            index = CatalogIndex(vectors, np.flatnonzero(warm & described))
-            neighbours, _ = index.search(vectors[cold], COLD_NEIGHBOURS)
-            self.factors[cold] = sum(self.factors[column] for column in neighbours.T) / COLD_NEIGHBOURS
+        neighbours, _ = self._picked_by_text.search(vectors, COLD_NEIGHBOURS)
+        means: Array = self.model.factors[neighbours].sum(1) / COLD_NEIGHBOURS * vectors.any(1)[:, None]
+        return means
+
+    @cached_property
+    def _filled(self) -> PickModel:
+        factors, cold = self.model.factors.copy(), ~self.model.factors.any(1)
+        factors[cold] = self._borrowed(self.vectors[cold])
+        return self.model._replace(factors=factors)
+
+    @cached_property
+    def _picked_by_text(self) -> CatalogIndex:
+        return CatalogIndex(self.vectors, np.flatnonzero(self.model.factors.any(1) & self.vectors.any(1)))
 
     @cached_property
     def _by_factors(self) -> CatalogIndex:
-        return CatalogIndex(self.factors, np.flatnonzero(self.factors.any(1)))
+        return CatalogIndex(self._filled.factors, np.flatnonzero(self._filled.factors.any(1)))
 
     @cached_property
     def _by_text(self) -> CatalogIndex:
-        return CatalogIndex(self.store.items.vectors, np.flatnonzero(self.store.items.vectors.any(1)))
+        return CatalogIndex(self.vectors, np.flatnonzero(self.vectors.any(1)))
 
     @cached_property
     def _most_popular(self) -> Array:
-        return 1 + np.argsort(-self.popularity[1:].T, kind="stable")
+        return 1 + np.argsort(-self.model.popularity[1:].T, kind="stable")
 
 
 def with_like(signals: Array, like_logits: Array) -> Array:

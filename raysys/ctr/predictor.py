@@ -1,9 +1,8 @@
 """A trained model in Python, with no Ray: scoring, ranking, recommending and explaining."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
-from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -11,27 +10,29 @@ from typing import Any, Literal, Self
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from scipy.special import expit, softmax
+from scipy.special import expit
 
 from raysys.arrays import Array, map_arrays
 from raysys.ctr import folder as files
+from raysys.ctr.cascade import Cascade, Ranking, Recommendation, Referral, advise, correct
 from raysys.ctr.explanation import Explanation, list_neighbours
 from raysys.ctr.folder import Manifest, find_model
-from raysys.ctr.newcomers import with_newcomers
+from raysys.ctr.newcomers import Newcomers
 from raysys.ctr.picks import Picker, PickModel
 from raysys.ctr.scorer import LlmScorer
 from raysys.data.frames import Frame, arrow_table
-from raysys.data.pairs import parse_pairs
+from raysys.data.pairs import moments, parse_ids, parse_pairs
 from raysys.errors import InputError, warn
 from raysys.expert.base import Expert
-from raysys.expert.model import Advice, consult, load_expert
-from raysys.features.samples import Samples
+from raysys.expert.model import load_expert
+from raysys.features.additions import only_users
 from raysys.features.scan import Queries
 from raysys.features.store import FeatureStore
 
 type Scorer = Literal["llm", "expert"]
 type Id = str | int
 type Time = str | int | float | datetime | None
+type Context = Mapping[str, Any] | None
 
 CHUNK = 16_384
 
@@ -43,6 +44,8 @@ class Predictor:
     store: FeatureStore
     expert: Expert
     llm: LlmScorer | None
+    picker: Picker
+    newcomers: Newcomers
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
@@ -52,19 +55,43 @@ class Predictor:
         store = FeatureStore.load(folder / files.FEATURES)
         expert = load_expert(folder / files.EXPERT, store.constants, manifest.expert)
         llm = LlmScorer(folder, manifest.llm, expert.token_width) if manifest.llm else None
-        return cls(folder, manifest, store, expert, llm)
+        picker = Picker(store, PickModel(**map_arrays(folder / files.PICKS)))
+        return cls(folder, manifest, store, expert, llm, picker, Newcomers(folder, manifest.encoder))
 
     @property
     def version(self) -> str:
         return self.manifest.version
 
+    @property
+    def needs_llm(self) -> bool:
+        return self.llm_for(None) is not None
+
     def __repr__(self) -> str:
         return f"<Predictor {self.version} from {self.folder}>"
 
-    def knowing(self, *, items: Frame | None = None, users: Frame | None = None) -> Self:
-        """A predictor that also knows the features of new items and users. Known ids are passed over."""
-        tables = (None if frame is None else arrow_table(frame) for frame in (items, users))
-        return replace(self, store=with_newcomers(self.store, self.folder, self.manifest.encoder, *tables))
+    def ready(self, *, llm: bool) -> Self:
+        """Load now what the first calls would, after which the folder is not opened again."""
+        self.newcomers.load()
+        user, item = (names["id"][-1].as_py() for names in (self.store.user_names, self.store.item_names))
+        self.rank(user, [f" {item}"], None if llm else "expert")
+        self.recommend(user, 1, "expert")
+        if llm and (scorer := self.llm_for(None)):
+            scorer.model.backbone.cache.reserve()
+        return self
+
+    def knowing(
+        self, *, items: Frame | None = None, users: Frame | None = None, history: Frame | None = None
+    ) -> Self:
+        """A predictor that also knows the features of new items and users, and events since training."""
+        store, newcomers = self.store, self.newcomers
+        steps = ((newcomers.add_items, items), (newcomers.add_users, users), (newcomers.add_events, history))
+        for add, frame in steps:
+            store = store if frame is None else add(store, arrow_table(frame))
+        return replace(self, store=store)
+
+    def about(self, users: Sequence[Id]) -> Self:
+        """A predictor that forgets all other users, which makes `knowing` quick on a large log."""
+        return replace(self, store=only_users(self.store, self.store.user_rows(parse_ids(users, "user"))))
 
     def predict(self, frame: Frame, scorer: Scorer | None = None) -> Array:
         """The probability that each row's `user` likes its `item`, at its `timestamp` if it has one."""
@@ -72,15 +99,13 @@ class Predictor:
 
     def score_pairs(self, pairs: pa.Table, scorer: Scorer | None = None) -> Array:
         """`predict` for the result of `parse_pairs`."""
-        llm, queries = self.llm_for(scorer), self._queries(pairs)
-        context = self.store.constants.context.encode(pairs)
-        order, scores = np.lexsort((queries.horizon, queries.user)), np.empty(len(pairs))
+        whole, scores = self.scoring(pairs, scorer), np.empty(len(pairs))
+        order = np.lexsort((whole.queries.seen, whole.queries.user))
         for start in range(0, len(pairs), CHUNK):
             rows = order[start : start + CHUNK]
-            samples = self.store.describe(Queries(*(column[rows] for column in queries)), context[rows])
-            advice = consult(self.expert, self.store, samples)
-            scores[rows] = llm.logits(self.store, samples, advice) if llm else advice.logit
-        return np.asarray(expit(scores))
+            chunk = Cascade(self.store, whole.queries.take(rows), whole.context[rows], whole.llm)
+            scores[rows] = self._run(chunk)["score"]
+        return scores
 
     def rank(
         self,
@@ -88,21 +113,10 @@ class Predictor:
         items: Iterable[Id],
         scorer: Scorer | None = None,
         timestamp: Time = None,
-        context: Mapping[str, Any] | None = None,
+        context: Context = None,
     ) -> pd.DataFrame:
         """`item` and `score`, best first. The language model corrects the expert's best few."""
-        if isinstance(items, str):
-            raise InputError(f"items is a list of ids, not one id: write [{items!r}].")
-        llm, pairs = self.llm_for(scorer), self._pairs(user, list(items), timestamp, context)
-        samples, advice = self._advised(pairs)
-        logits = advice.logit.astype(float)
-        if llm:
-            # A model's own answers are on another scale than the expert's, so it must score every item.
-            count = len(pairs) if llm.card.weight is None else llm.card.settings.cascade
-            best = np.argsort(-logits, kind="stable")[:count]
-            logits[best] = llm.logits(self.store, samples[best], advice.take(best))
-        order = np.argsort(-logits, kind="stable")
-        return pd.DataFrame({"item": pairs["item"].take(order).to_pandas(), "score": expit(logits[order])})
+        return self._run(self.ranking(user, items, scorer, timestamp, context)).to_pandas()
 
     def recommend(
         self,
@@ -110,84 +124,119 @@ class Predictor:
         k: int = 10,
         scorer: Scorer | None = None,
         timestamp: Time = None,
-        context: Mapping[str, Any] | None = None,
+        context: Context = None,
+        exclude: Iterable[Id] = (),
+        allow: Iterable[Id] | None = None,
     ) -> pd.DataFrame:
         """The best `k` items of the catalog that the user has not seen: `item`, `title`, `score` and `like`.
 
-        `score` is the chance, among the candidates, of being the next item that the user picks and likes.
-        `like` is what `predict` gives.
+        `score` is the chance, among the candidates, of being an item that the user goes on to like.
+        `like` is what `rank` gives.
         """
-        if k < 1:
-            raise InputError(f"k is {k}. Ask for at least one item.")
-        llm, pair = self.llm_for(scorer), self._pairs(user, ["any"], timestamp, context)
-        query = self._queries(pair)
-        items, signals = self._picker.candidates(query.user[0], query.horizon[0], k)
-        queries = Queries(*(column.repeat(len(items)) for column in query))._replace(item=items)
-        samples = self.store.describe(
-            queries, self.store.constants.context.encode(pair).repeat(len(items), 0)
-        )
-        advice = consult(self.expert, self.store, samples)
-        logits = advice.logit.astype(float)
-        best = np.argsort(-self._picker.merit(signals, logits), kind="stable")
-        if llm:
-            best = best[: max(k, llm.card.settings.cascade)]
-            logits[best] = llm.logits(self.store, samples[best], advice.take(best))
-        scores = softmax(self._picker.merit(signals, logits)) if len(items) else logits
-        best = best[np.argsort(-scores[best], kind="stable")[:k]]
-        names = self.store.item_names.take(items[best]).rename_columns(["item", "title"]).to_pandas()
-        return names.assign(score=scores[best], like=expit(logits[best]))
+        return self._run(self.recommending(user, k, scorer, timestamp, context, exclude, allow)).to_pandas()
 
-    def explain(
-        self, user: Id, item: Id, timestamp: Time = None, context: Mapping[str, Any] | None = None
-    ) -> Explanation:
-        sample, advice = self._advised(self._pairs(user, [item], timestamp, context))
-        logits = self.llm.logits(self.store, sample, advice) if self.llm else advice.logit
+    def explain(self, user: Id, item: Id, timestamp: Time = None, context: Context = None) -> Explanation:
+        self._run(call := self.ranking(user, [item], None, timestamp, context))
         return Explanation(
-            title=self.store.item_names["title"][sample.item[0]].as_py(),
-            expert=float(expit(advice.logit[0])),
-            score=float(expit(logits[0])),
-            prompt=self.llm.prompter(self.store).text(sample) if self.llm else None,
-            neighbours=list_neighbours(self.store, sample, advice.attention[0]),
+            title=self.store.item_names["title"][call.samples.item[0]].as_py(),
+            expert=float(expit(call.advice.logit[0])),
+            score=float(expit(call.logits[0])),
+            prompt=self.llm.prompter(self.store).text(call.samples) if self.llm else None,
+            neighbours=list_neighbours(self.store, call.samples, call.advice.attention[0]),
         )
 
     def llm_for(self, scorer: Scorer | None) -> LlmScorer | None:
-        """The language model that a scorer calls for. The default is the language model, if there is one."""
+        """The language model that a scorer calls for, unless its correction has no weight."""
         if scorer not in (None, "llm", "expert"):
             raise InputError(f"{scorer!r} is not a scorer. Choose llm or expert.")
         if scorer == "llm" and self.llm is None:
             raise InputError(
                 "This model was trained only as far as the expert. Use that scorer, or train on."
             )
-        return None if scorer == "expert" else self.llm
+        return self.llm if scorer != "expert" and self.llm and self.llm.card.weight != 0 else None
 
-    @cached_property
-    def _picker(self) -> Picker:
-        return Picker(self.store, PickModel(**map_arrays(self.folder / files.PICKS)))
+    # The same calls, checked and not yet run. A server runs those of several callers together.
 
-    def _pairs(
-        self, user: Id, items: list[Id], timestamp: Time, context: Mapping[str, Any] | None
+    def scoring(self, pairs: pa.Table, scorer: Scorer | None) -> Cascade:
+        return Cascade(self.store, *self._encoded(pairs), self.llm_for(scorer))
+
+    def ranking(
+        self, user: Id, items: Iterable[Id], scorer: Scorer | None, timestamp: Time, context: Context
+    ) -> Ranking:
+        ids = _item_ids(items, "items")
+        queries, tokens = self._asked(user, self.store.item_rows(ids), timestamp, context)
+        return Ranking(self.store, queries, tokens, self.llm_for(scorer), ids)
+
+    def recommending(
+        self,
+        user: Id,
+        k: int,
+        scorer: Scorer | None,
+        timestamp: Time,
+        context: Context,
+        exclude: Iterable[Id],
+        allow: Iterable[Id] | None,
+    ) -> Recommendation:
+        if k < 1:
+            raise InputError(f"k is {k}. Ask for at least one item.")
+        store = self.store
+        query, tokens = self._asked(user, np.zeros(1, np.int32), timestamp, context)
+        allowed = None if allow is None else store.item_rows(_item_ids(allow, "allow"))
+        if allowed is not None and not allowed.all():
+            warn("Some of the allowed items are not in the catalog, and were left out. Give their features.")
+        items, signals = self.picker.candidates(
+            store, query, k, store.item_rows(_item_ids(exclude, "exclude")), allowed
+        )
+        queries, tokens = query.about(items), tokens.repeat(len(items), 0)
+        return Recommendation(store, queries, tokens, self.llm_for(scorer), self.picker, signals, k)
+
+    def pairs(
+        self,
+        users: Sequence[Id],
+        items: Sequence[Id],
+        times: Sequence[Time] | None,
+        context: Mapping[str, Sequence[Any]],
     ) -> pa.Table:
+        """What `parse_pairs` gives. Context that is left out is unknown."""
         columns = self.store.constants.columns
         known = [column.name for column in columns.context_columns]
-        if unknown := [name for name in context or {} if name not in known]:
+        if unknown := [name for name in context if name not in known]:
             raise InputError(
                 f"{unknown[0]} is not context of this model, which has: {', '.join(known) or 'none'}."
             )
-        shared = {**dict.fromkeys(known), **(context or {}), "user": user}
-        shared |= {} if timestamp is None else {"timestamp": timestamp}
-        cells = {name: [value] * len(items) for name, value in shared.items()} | {"item": items}
-        return parse_pairs(arrow_table(cells), columns, "the request")
+        cells = dict.fromkeys(known, [None] * len(users)) | {**context, "user": users, "item": items}
+        return parse_pairs(
+            arrow_table(cells | ({"timestamp": times} if times else {})), columns, "the request"
+        )
 
-    def _queries(self, pairs: pa.Table) -> Queries:
-        store, times = self.store, pairs["time"]
-        if not store.constants.columns.timed and times.null_count < len(times):
-            raise InputError("This model's log had no times, so a timestamp can hide nothing. Leave it out.")
-        moments = np.ma.array(times.fill_null(0).to_numpy(), mask=times.is_null().to_numpy())
-        if (moments < store.clock.time[0]).filled(False).any():
-            first = np.datetime64(int(store.clock.time[0]), "us").astype("M8[s]")
-            warn(f"Some timestamps are read as before the log starts ({first}), and see no history.")
-        return store.ask(store.user_rows(pairs["user"]), store.item_rows(pairs["item"]), moments)
+    def _asked(self, user: Id, items: Array, timestamp: Time, context: Context) -> tuple[Queries, Array]:
+        cells = {name: [value] for name, value in (context or {}).items()}
+        query, tokens = self._encoded(
+            self.pairs([user], ["any"], None if timestamp is None else [timestamp], cells)
+        )
+        return query.about(items), tokens.repeat(len(items), 0)
 
-    def _advised(self, pairs: pa.Table) -> tuple[Samples, Advice]:
-        samples = self.store.describe(self._queries(pairs), self.store.constants.context.encode(pairs))
-        return samples, consult(self.expert, self.store, samples)
+    def _encoded(self, pairs: pa.Table) -> tuple[Queries, Array]:
+        store, times = self.store, moments(pairs)
+        if times.count():
+            if not store.constants.columns.timed:
+                raise InputError(
+                    "This model's log had no times, so a timestamp can hide nothing. Leave it out."
+                )
+            if times.min() < store.clock.time[0]:
+                first = np.datetime64(int(store.clock.time[0]), "us").astype("M8[s]")
+                warn(f"Some timestamps are read as before the log starts ({first}), and see no history.")
+        queries = store.ask(store.user_rows(pairs["user"]), store.item_rows(pairs["item"]), times)
+        return queries, store.constants.context.encode(pairs)
+
+    def _run(self, cascade: Cascade) -> pa.Table:
+        advise(self.expert, [cascade])
+        if cascade.llm and len(cascade.shortlist):
+            correct(cascade.llm, [Referral(cascade, cascade.shortlist)])
+        return cascade.result()
+
+
+def _item_ids(ids: Iterable[Id], name: str) -> pa.ChunkedArray:
+    if isinstance(ids, str):
+        raise InputError(f"{name} is a list of ids, not one id: write [{ids!r}].")
+    return parse_ids(list(ids), "item", name)

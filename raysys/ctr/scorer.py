@@ -37,6 +37,4 @@ class LlmScorer:
         return self.model.read(self.prompter(store), samples, tokens)
 
     def logits(self, store: FeatureStore, samples: Samples, advice: Advice) -> Array:
-        if self.card.weight == 0 or not len(samples):
-            return advice.logit  # The correction would be multiplied by zero.
         return self.read(store, samples, advice.token).logit(advice.logit, self.card.weight)

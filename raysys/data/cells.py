@@ -6,6 +6,8 @@ from raysys.errors import InputError
 NUMERIC_TYPES = ("INT", "FLOAT", "DOUBLE", "DECIMAL")
 PADDING = "' \t\n\r\N{NO-BREAK SPACE}'"
 MISSING = "('na', 'n/a', '#n/a', 'nan', 'null', 'none', '\\n', '?', '-')"
+PLAIN_NAME = "[0-9A-Za-z_-]+"
+"""An id of this form is read as it stands."""
 GROUPING = "[ ''\\x{a0}\\x{202f}]"
 
 
@@ -41,7 +43,7 @@ def name(table: Table, header: str) -> str:
     if table.type(header).endswith(("INT", "INTEGER")):
         return value
     # Most ids hold no mark or padding, and one match is far quicker than trimming and replacing.
-    return f"""CASE WHEN regexp_full_match({cell}::VARCHAR, '[\\w-]+') THEN {cell}::VARCHAR
+    return f"""CASE WHEN regexp_full_match({cell}::VARCHAR, '{PLAIN_NAME}') THEN {cell}::VARCHAR
         ELSE regexp_replace({value}, '^(0|-?[1-9][0-9]*)(\\.0+|,00?)$', '\\1') END"""
 
 

@@ -1,6 +1,6 @@
 """The rule that makes each interaction positive or negative."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from raysys.data.database import Database, Findings, counted, literal, one
 from raysys.data.schema import Feedback
@@ -19,6 +19,8 @@ class Labels:
     delayed: bool = False
     """Whether there are the tables `late` (impressions, and the later time of their first reaction) and
     `orphans` (reactions to no impression)."""
+    above: float = 0
+    events: list[str] = field(default_factory=list)
 
 
 def choose_labels(
@@ -52,7 +54,7 @@ def from_ratings(db: Database, source: str, header: str, above: float | None) ->
             )
         above = 3
     remedy = f"{scale}: choose another --positive-above."
-    return Labels("ratings", f"rating > {above!r}::DOUBLE", f"{header} above {above:g}", remedy)
+    return Labels("ratings", f"rating > {above!r}::DOUBLE", f"{header} above {above:g}", remedy, above=above)
 
 
 def from_events(
@@ -118,6 +120,7 @@ def from_events(
         words,
         "Choose other events with --positive, or check that they follow an impression.",
         delayed=True,
+        events=wanted,
     )
 
 

@@ -105,6 +105,8 @@ def convert(reader: Reader, dataset: Dataset, given: DataSettings, out: Path) ->
             user_columns=columns["user"],
             context_columns=context,
             roles=roles | ({"title": title} if (title := settings.columns.get("title")) else {}),
+            positive_above=labels.above,
+            positive_events=labels.events,
         ),
         ignored=ignored,
         problems=findings.problems,

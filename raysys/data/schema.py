@@ -66,6 +66,10 @@ class Schema(BaseModel, frozen=True):
     context_columns: list[Column]
     roles: dict[str, str]
     """The header that the log used for each role."""
+    positive_above: float = 3
+    """Where the feedback is ratings."""
+    positive_events: list[str] = []
+    """Where it is clicks that came from an event column."""
 
 
 class Summary(BaseModel, frozen=True):

@@ -29,7 +29,7 @@ class Advice(NamedTuple):
     token: Array
     attention: Array
 
-    def take(self, rows: Array) -> Advice:
+    def take(self, rows: Array | slice) -> Advice:
         return Advice(*(column[rows] for column in self))
 
 

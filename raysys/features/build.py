@@ -13,9 +13,8 @@ from raysys.data import schema
 from raysys.data.schema import Split, Summary
 from raysys.features.histories import Events, index_events
 from raysys.features.samples import Samples
-from raysys.features.scan import Queries
 from raysys.features.settings import FeatureSettings
-from raysys.features.store import Constants, Entities, FeatureStore
+from raysys.features.store import Constants, Entities, FeatureStore, numbered
 from raysys.features.vocabulary import Vocabulary
 
 RARE_POSITIVES = 0.2
@@ -26,6 +25,7 @@ MIN_ID_EVENTS = 3
 # a model can learn what to do with a new user.
 FIRST_EVENTS = 5
 FIRST_EVENTS_SHARE = 0.05
+ASKED = ("user", "item", "time", "horizon")
 
 
 @dataclass(frozen=True)
@@ -96,13 +96,13 @@ def fit_constants(log: Log, text_width: int, settings: FeatureSettings) -> Const
 def build_store(log: Log, vectors: Array, constants: Constants) -> FeatureStore:
     """`vectors` has one row for each row of the items table."""
     real = np.flatnonzero(~log.events["sampled"]).astype(np.int32)
-    columns = {name: log.events[name][real] for name in ("user", "item", "time", "horizon")}
-    ratings, levels = log.events["rating"][real], np.array(constants.levels)
+    columns = {name: log.events[name][real] for name in ASKED}
+    ratings = log.events["rating"][real]
     events = Events(
         position=real,
         label=log.known_labels(real),
         rating=constants.standardised(ratings),
-        level=np.searchsorted((levels[1:] + levels[:-1]) / 2, ratings).astype(np.int8),
+        level=constants.level_of(ratings),
         **columns,
     )
 
@@ -111,13 +111,16 @@ def build_store(log: Log, vectors: Array, constants: Constants) -> FeatureStore:
         ids = _id_rows(_training_counts(log, role, constants.train_end))
         return Entities(ids, tokens, np.pad(vectors, ((1, 0), (0, 0))))
 
+    items, users = _with_unknown(log.items.select(["id", "title"])), _with_unknown(log.users.select(["id"]))
     return FeatureStore(
         constants,
         *index_events(events, len(log.users) + 1, len(log.items) + 1, constants.train_end),
         items=entities("item", log.items, constants.items, vectors),
         users=entities("user", log.users, constants.users, np.zeros((len(log.users), 0), np.float32)),
-        item_names=_with_unknown(log.items.select(["id", "title"])),
-        user_names=_with_unknown(log.users.select(["id"])),
+        item_names=items,
+        user_names=users,
+        item_row=numbered(items),
+        user_row=numbered(users),
     )
 
 
@@ -131,14 +134,14 @@ def list_queries(log: Log, constants: Constants) -> dict[str, Array]:
     limit = int(FIRST_EVENTS_SHARE * log.summary.samples["train"])
     wanted[np.random.default_rng(0).permutation(first)[:limit]] = True
     rows = order[wanted]
-    columns = {name: log.events[name][rows] for name in (*Queries._fields, "label", "split")}
+    columns = {name: log.events[name][rows] for name in (*ASKED, "label", "split")}
     columns["rating"] = constants.standardised(log.events["rating"][rows])
     return columns | {"position": rows, "context": constants.context.encode(log.context)[rows]}
 
 
 def describe_queries(store: FeatureStore, queries: dict[str, Array], rows: slice | Array) -> Samples:
     """The labelled samples for some rows of `list_queries`."""
-    asked = Queries(*(queries[name][rows] for name in Queries._fields))
+    asked = store.at(*(queries[name][rows] for name in ASKED))
     samples = store.describe(asked, queries["context"][rows])
     return replace(samples, **{name: queries[name][rows] for name in ("label", "rating", "position")})
 

@@ -100,6 +100,15 @@ def count_below(values: Array, start: int, end: int, limit: int) -> int:
 
 
 @njit(cache=True)
+def counts_below(values: Array, start: Array, owners: Array, limits: Array) -> Array:
+    """`count_below` for each owner's own stretch of the values."""
+    counts = np.empty(len(owners), np.int32)
+    for row, owner in enumerate(owners):
+        counts[row] = count_below(values, start[owner], start[owner + 1], limits[row])
+    return counts
+
+
+@njit(cache=True)
 def _accumulate(events: Events, histories: Histories, tallies: Tallies, train_end: int) -> None:
     """One pass in the log's order, in which item quality and user bias each discount the other."""
     user_end, item_end = histories.start[:-1].copy(), tallies.start[:-1].copy()

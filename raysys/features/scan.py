@@ -6,7 +6,7 @@ import numpy as np
 from numba import njit
 
 from raysys.arrays import Array
-from raysys.features.histories import Histories, Tallies, count_below
+from raysys.features.histories import Histories, Tallies
 from raysys.features.statistics import (
     BIAS,
     ITEM_STATISTICS,
@@ -27,12 +27,20 @@ FIELDS = MATCH + MATCH_STATISTICS
 
 
 class Queries(NamedTuple):
-    """Would `user` like `item` at `time`, given the events before `horizon`?"""
+    """Would `user` like `item` at `time`, given their first `seen` events and the log before `horizon`?"""
 
     user: Array
     item: Array
     time: Array
     horizon: Array
+    seen: Array
+
+    def take(self, rows: Array) -> Queries:
+        return Queries(*(column[rows] for column in self))
+
+    def about(self, items: Array) -> Queries:
+        """The first query, asked of each of these items."""
+        return self.take(np.zeros(len(items), int))._replace(item=items)
 
 
 class Found(NamedTuple):
@@ -61,7 +69,7 @@ class Setup(NamedTuple):
 def scan(
     queries: Queries, order: Array, histories: Histories, tallies: Tallies, setup: Setup, found: Found
 ) -> None:
-    """Answer the queries, which `order` sorts by user and then horizon."""
+    """Answer the queries, which `order` sorts by user and then `seen`."""
     taste = np.zeros((setup.token_count, 2))
     low = 0
     for high in range(1, len(order) + 1):
@@ -80,19 +88,17 @@ def _scan_user(
     taste: Array,
     found: Found,
 ) -> None:
-    user = queries.user[rows[0]]
-    first, stop = histories.start[user], histories.start[user + 1]
-    length = count_below(histories.position, first, stop, queries.horizon[rows[-1]])
+    first, length = histories.start[queries.user[rows[0]]], queries.seen[rows[-1]]
     sums, times = running_sums(histories, first, length), histories.time[first : first + length]
     history_ND = _gather(setup.vectors, histories.item[first : first + length])
     liked, likes, seen = np.empty(length, np.int64), 0, 0
     for block in range(0, len(rows), BLOCK):
         some = rows[block : block + BLOCK]
-        reach = count_below(histories.position, first, stop, queries.horizon[some[-1]])
+        reach = queries.seen[some[-1]]
         gram_BN = _gather(setup.vectors, queries.item[some]) @ history_ND[:reach].T
         for index, row in enumerate(some):
             item, horizon = queries.item[row], queries.horizon[row]
-            while seen < length and histories.position[first + seen] < horizon:
+            while seen < queries.seen[row]:
                 for token in setup.tokens[histories.item[first + seen]]:
                     taste[token, 0] += 1
                     taste[token, 1] += histories.rating[first + seen] - histories.expected[first + seen]

@@ -1,6 +1,7 @@
 """Everything that turns a user, an item and a time into a sample, in training and in scoring alike."""
 
-from dataclasses import dataclass, replace
+from collections.abc import MutableMapping
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -12,7 +13,7 @@ from pydantic import BaseModel
 
 from raysys.arrays import Array, map_arrays, save_arrays
 from raysys.data.schema import Schema
-from raysys.features.histories import Clock, Histories, Tallies
+from raysys.features.histories import Clock, Histories, Tallies, counts_below
 from raysys.features.samples import Samples
 from raysys.features.scan import Found, Queries, Setup, scan
 from raysys.features.statistics import statistics_width
@@ -45,6 +46,10 @@ class Constants(BaseModel, frozen=True):
     def standardised(self, ratings: Array) -> Array:
         return ((ratings - self.rating_mean) / self.rating_scale).astype(np.float32)
 
+    def level_of(self, ratings: Array) -> Array:
+        levels = np.array(self.levels)
+        return np.searchsorted((levels[1:] + levels[:-1]) / 2, ratings).astype(np.int8)
+
     @property
     def statistics(self) -> int:
         return statistics_width(len(self.items.fields))
@@ -72,12 +77,14 @@ class FeatureStore:
     item_names: pa.Table
     """`id` and `title`; both are null in row 0."""
     user_names: pa.Table
+    item_row: MutableMapping[str, int]
+    user_row: MutableMapping[str, int]
 
     def describe(self, queries: Queries, context: Array) -> Samples:
         """Compute the features. A row's result does not depend on the other rows."""
         constants, rows = self.constants, len(queries.user)
-        user, item, horizon = (np.array(a, np.int32) for a in (queries.user, queries.item, queries.horizon))
-        queries = Queries(user, item, np.array(queries.time, np.int64), horizon)
+        user, item, horizon, seen = (np.array(a, np.int32) for a in (*queries[:2], *queries[3:]))
+        queries = Queries(user, item, np.array(queries.time, np.int64), horizon, seen)
         slots = constants.recent + constants.retrieved + constants.liked
         found = Found(
             end=np.zeros(rows, np.int32),
@@ -85,46 +92,37 @@ class FeatureStore:
             similarity=np.zeros((rows, slots), np.float32),
             statistics=np.zeros((rows, constants.statistics), np.float32),
         )
-        scan(queries, np.lexsort((horizon, user)), self.histories, self.tallies, self._setup, found)
+        scan(queries, np.lexsort((seen, user)), self.histories, self.tallies, self._setup, found)
         label, rating = np.zeros(rows, np.int8), np.zeros(rows, np.float32)
         return Samples(user, item, queries.time, *found, context, label, rating, np.full(rows, -1, np.int32))
 
     def ask(self, user: Array, item: Array, time: np.ma.MaskedArray) -> Queries:
         """Queries at these times. A masked one is just after the user's, or else the log's, last event."""
-        start, stop = self.histories.start[user], self.histories.start[user + 1]
-        latest = np.where(stop > start, self.histories.time[stop - 1], self.clock.time[-1])
+        histories, user = self.histories, np.array(user, np.int32)
+        start, stop = histories.start[user], histories.start[user + 1]
+        latest = np.full(len(user), self.clock.time[-1])
+        latest[stop > start] = histories.time[stop[stop > start] - 1]
         untimed = np.ma.getmaskarray(time)
         times = np.where(untimed, latest + self.constants.median_gap, time.data)
-        return Queries(
-            user, item, times, np.where(untimed, self.clock.position[-1], self.clock.horizon(times))
-        )
+        horizon = np.where(untimed, self.clock.position[-1], self.clock.horizon(times))
+        seen = np.where(untimed, stop - start, counts_below(histories.time, histories.start, user, times))
+        return Queries(user, item, times, horizon, seen)
+
+    def at(self, user: Array, item: Array, time: Array, horizon: Array) -> Queries:
+        """Queries that see the events before these places in the log."""
+        user, horizon = np.array(user, np.int32), np.array(horizon, np.int32)
+        seen = counts_below(self.histories.position, self.histories.start, user, horizon)
+        return Queries(user, item, time, horizon, seen)
 
     def item_rows(self, ids: pa.ChunkedArray) -> Array:
-        return np.array([self._item_row.get(name, 0) for name in ids.to_pylist()], np.int32)
+        return np.array([self.item_row.get(name, 0) for name in ids.to_pylist()], np.int32)
 
     def user_rows(self, ids: pa.ChunkedArray) -> Array:
-        return np.array([self._user_row.get(name, 0) for name in ids.to_pylist()], np.int32)
+        return np.array([self.user_row.get(name, 0) for name in ids.to_pylist()], np.int32)
 
-    def seen_by(self, user: int, horizon: int) -> slice:
-        """The place in the histories of a user's events before the horizon."""
-        start, stop = self.histories.start[user : user + 2]
-        return slice(start, start + np.searchsorted(self.histories.position[start:stop], horizon))
-
-    def with_items(self, table: pa.Table, vectors: Array) -> Self:
-        """A store that also knows these new items, given in the form of `items.parquet`."""
-        items = _extended(self.items, self.constants.items.encode(table), vectors)
-        names = pa.concat_tables(
-            [self.item_names, table.select(["id", "title"]).cast(self.item_names.schema)]
-        )
-        return replace(self, items=items, item_names=names)
-
-    def with_users(self, table: pa.Table) -> Self:
-        users = _extended(
-            self.users, self.constants.users.encode(table), np.zeros((len(table), 0), np.float32)
-        )
-        names = pa.concat_tables([self.user_names, table.select(["id"]).cast(self.user_names.schema)])
-        histories = self.histories._replace(start=np.pad(self.histories.start, (0, len(table)), "edge"))
-        return replace(self, users=users, user_names=names, histories=histories)
+    def first_events(self, user: int, count: int) -> slice:
+        """Their place in the histories."""
+        return slice(start := self.histories.start[user], start + count)
 
     def save(self, folder: Path) -> None:
         folder.mkdir()
@@ -136,20 +134,15 @@ class FeatureStore:
 
     @classmethod
     def load(cls, folder: Path) -> Self:
+        items, users = (pq.read_table(folder / f"{role}s.parquet") for role in ("item", "user"))
         return cls(
             constants=Constants.model_validate_json((folder / "constants.json").read_bytes()),
             **{name: group(**map_arrays(folder / f"{name}.safetensors")) for name, group in _GROUPS.items()},
-            item_names=pq.read_table(folder / "items.parquet"),
-            user_names=pq.read_table(folder / "users.parquet"),
+            item_names=items,
+            user_names=users,
+            item_row=numbered(items),
+            user_row=numbered(users),
         )
-
-    @cached_property
-    def _item_row(self) -> dict[str, int]:
-        return {name: row for row, name in enumerate(self.item_names["id"].to_pylist())}
-
-    @cached_property
-    def _user_row(self) -> dict[str, int]:
-        return {name: row for row, name in enumerate(self.user_names["id"].to_pylist())}
 
     @cached_property
     def _setup(self) -> Setup:
@@ -166,6 +159,6 @@ class FeatureStore:
         )
 
 
-def _extended(entities: Entities, tokens: Array, vectors: Array) -> Entities:
-    added = Entities(np.zeros(len(tokens), np.int32), tokens, vectors)
-    return Entities(*(np.concatenate(pair) for pair in zip(entities, added, strict=True)))
+def numbered(names: pa.Table, first: int = 0) -> dict[str, int]:
+    """The row of each id."""
+    return {name: row for row, name in enumerate(names["id"].to_pylist(), first)}

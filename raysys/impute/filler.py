@@ -1,8 +1,10 @@
 """A fitted imputer: what it does for each column, and filling a table with it."""
 
+import dataclasses
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -53,6 +55,24 @@ class Fills(NamedTuple):
 
 
 @dataclass
+class Gaps:
+    """The rows of a table that have cells to fill."""
+
+    columns: dict[int, tuple[int, pa.ChunkedArray]]
+    """The place in the table, and the cells, of each field that can be filled."""
+    rows: Array
+    holes: Array
+    """By row and field."""
+    grid: Grid | None
+    guesses: dict[int, tuple[Array, Array]] = dataclasses.field(default_factory=dict)
+    """Each field's values and confidences."""
+
+    def split(self, size: int) -> list[Gaps]:
+        pieces = np.split(np.arange(len(self.rows)), range(size, len(self.rows), size))
+        return [Gaps(self.columns, self.rows[p], self.holes[p], self.grid[p]) for p in pieces if self.grid]
+
+
+@dataclass
 class Filler:
     settings: ImputeSettings
     fields: list[Field]
@@ -63,26 +83,54 @@ class Filler:
 
     def fills(self, table: pa.Table) -> dict[int, Fills]:
         """The fills for each column of `table` that has nulls and a plan, by its place."""
-        names, found = unique_names(table), {}
-        fields, places, holes = list(self.fields), {}, {}
+        gaps = self.gaps(table)
+        self.guess([gaps])
+        return self.spelt(gaps, [gaps])
+
+    def gaps(self, table: pa.Table, fillable: Array | None = None) -> Gaps:
+        """The first step of `fills`. `fillable` limits it to some cells, by row and place."""
+        names, fields, columns = unique_names(table), list(self.fields), {}
+        holes = np.zeros((len(table), len(fields)), bool)
         for target, field in enumerate(self.fields):
             if (at := find_column(names, field)) is None or is_opaque((column := table.column(at)).type):
                 continue
             if field.numeric and is_text(column.type):
                 fields[target] = field.as_written(column.cast(pa.large_string()))
             if target in self.plans:
-                places[target], holes[target] = at, holes_in(column)
-        rows = np.unique(np.concatenate([np.zeros(0, int), *holes.values()]))
-        grid = Grid.read(table.take(rows), fields) if len(rows) else None
-        for target, mine in holes.items():
-            if grid and len(mine):
-                blocks = np.array_split(np.searchsorted(rows, mine), -(-len(mine) // BLOCK))
-                values, confidence = map(
-                    np.concatenate, zip(*(self._fill(grid[b], target) for b in blocks), strict=True)
-                )
-                spelt = spell(fields[target], values, table.column(places[target]))
-                found[places[target]] = Fills(mine, spelt, confidence)
+                columns[target], holes[holes_in(column), target] = (at, column), True
+                holes[:, target] &= fillable is None or fillable[:, at]
+        rows = np.flatnonzero(holes.any(1))
+        return Gaps(columns, rows, holes[rows], Grid.read(table.take(rows), fields) if len(rows) else None)
+
+    def guess(self, parts: Sequence[Gaps]) -> None:
+        """The second step, for the gaps of any number of tables at once."""
+        if not (grids := [part.grid for part in parts if part.grid]):
+            return
+        grid, holes = Grid.join(grids), np.concatenate([part.holes for part in parts])
+        for target in np.flatnonzero(holes.any(0)).tolist():
+            rows = np.flatnonzero(holes[:, target])
+            blocks = [self._fill(grid[some], target) for some in np.array_split(rows, -(-len(rows) // BLOCK))]
+            cuts = np.cumsum([part.holes[:, target].sum() for part in parts])[:-1]
+            found = (np.split(np.concatenate(column), cuts) for column in zip(*blocks, strict=True))
+            for part, values, confidence in zip(parts, *found, strict=True):
+                if len(values):
+                    part.guesses[target] = values, confidence
+
+    def spelt(self, gaps: Gaps, parts: Sequence[Gaps]) -> dict[int, Fills]:
+        """The last step. `parts` are the gaps, or their pieces, after `guess`."""
+        found = {}
+        for target, (place, column) in gaps.columns.items():
+            if gaps.grid and (guesses := [part.guesses[target] for part in parts if target in part.guesses]):
+                values, confidence = map(np.concatenate, zip(*guesses, strict=True))
+                spelt = spell(gaps.grid.fields[target], values, column)
+                found[place] = Fills(gaps.rows[gaps.holes[:, target]], spelt, confidence)
         return found
+
+    def load(self) -> Self:
+        """Load the language model now, rather than at the first fill that needs it."""
+        if self.language:
+            _ = self._model
+        return self
 
     def believe(self, method: str, grid: Grid, target: int) -> Array:
         if method == "llm":
@@ -112,6 +160,13 @@ class Filler:
 
 def holes_in(column: pa.ChunkedArray) -> Array:
     return np.flatnonzero(column.is_null(nan_is_null=True))
+
+
+def fills_by_row(fills: dict[int, Fills]) -> dict[int, dict[int, Any]]:
+    return {
+        place: dict(zip(rows.tolist(), values.to_pylist(), strict=True))
+        for place, (rows, values, _) in fills.items()
+    }
 
 
 def filled(table: pa.Table, fills: dict[int, Fills]) -> pa.Table:

@@ -63,10 +63,14 @@ def save_filler(filler: Filler, folder: Path) -> None:
         ).seal(draft)
 
 
-def load_filler(folder: Path) -> Filler:
+def open_imputer(folder: Path) -> Manifest:
     if not any((folder / name).exists() for name in (MANIFEST, ARRAYS)):
         raise InputError(f"There is no imputer in {folder}. Give a folder that `raysys impute --save` wrote.")
-    manifest = Manifest.open(folder)
+    return Manifest.open(folder)
+
+
+def load_filler(folder: Path) -> Filler:
+    manifest = open_imputer(folder)
     states: dict[str, list[State]] = {method: [{} for _ in range(n)] for method, n in manifest.folds.items()}
     for key, part in (load_file(folder / ARRAYS) | json.loads((folder / TREES).read_bytes())).items():
         method, fold, name = key.split("/")

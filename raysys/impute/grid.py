@@ -1,6 +1,7 @@
 """A table as the arrays that the methods work on."""
 
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -8,7 +9,7 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, vstack
 
 from raysys.arrays import Array
 from raysys.impute.fields import WORD, Field
@@ -31,6 +32,11 @@ class Grid:
         parsed, texts = parse(table, fields)
         cells = list(map(_encode, fields, parsed, strict=True))
         return cls(fields, cells, np.stack([column.to_numpy() for column in texts], 1))
+
+    @classmethod
+    def join(cls, grids: Sequence[Self]) -> Self:
+        cells = [vstack(parts, "csr") for parts in zip(*(grid.cells for grid in grids), strict=True)]
+        return cls(grids[0].fields, cells, np.concatenate([grid.texts for grid in grids]))
 
     def __len__(self) -> int:
         return len(self.texts)

@@ -27,12 +27,25 @@ class LineCache:
         self.tables: list[Tensor] = []
         self._rows: dict[tuple[int, int], int] = {}
         self._lock = Lock()
+        self._hits = self._misses = 0
 
     def __len__(self) -> int:
         return len(self._rows)
 
     def clear(self) -> None:
         self._rows.clear()
+
+    def take_counts(self) -> tuple[int, int]:
+        """How many line tokens were found, and how many computed, since the last call."""
+        counts, self._hits, self._misses = (self._hits, self._misses), 0, 0
+        return counts
+
+    @torch.inference_mode()
+    def reserve(self) -> None:
+        """Take up all the memory now, rather than as it fills."""
+        self.clear()
+        for table in self.tables:
+            table.zero_()
 
     @contextmanager
     def visit(self, pack: Pack, device: torch.device) -> Iterator[Visit]:
@@ -61,6 +74,7 @@ class LineCache:
                 known[key] = len(known)
                 fresh.append(place)
             rows.append(known[key])
+        self._hits, self._misses = self._hits + first - len(fresh), self._misses + len(fresh)
         # Questions borrow the free rows.
         borrowed = range(len(known), len(known) + size - first)
         return np.array([*fresh, *range(first, size)]), np.array([*rows, *borrowed])

@@ -34,9 +34,10 @@ class Job:
     scorer: Scorer | None = None
     items: pa.Table | None = None
     users: pa.Table | None = None
+    history: pa.Table | None = None
 
     def predictor(self) -> Predictor:
-        return Predictor.load(self.model).knowing(items=self.items, users=self.users)
+        return Predictor.load(self.model).knowing(items=self.items, users=self.users, history=self.history)
 
 
 @dataclass
@@ -73,12 +74,11 @@ class Batch:
         users = pa.table({"user": predictor.store.user_names["id"][1:] if user is None else [user]})
         users = users.append_column("row", pa.array(np.arange(len(users))))
         cascade = predictor.llm.card.settings.cascade if predictor.llm else 0
-        cost = RECOMMEND_COST + max(k, cascade) * self._llm_cost(predictor)
+        cost = RECOMMEND_COST + cascade * self._llm_cost(predictor)
         return self._run("recommend", partial(_recommend, k), users, predictor, cost).drop_columns("row")
 
     def _llm_cost(self, predictor: Predictor) -> int:
-        llm = predictor.llm_for(self.job.scorer)
-        return LLM_COST if llm and llm.card.weight != 0 else 0
+        return LLM_COST if predictor.llm_for(self.job.scorer) else 0
 
     def _run(self, title: str, step: Step, rows: pa.Table, predictor: Predictor, cost: int) -> pa.Table:
         size = max(1, BLOCK_COST // cost)

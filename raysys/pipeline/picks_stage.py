@@ -10,7 +10,7 @@ from raysys.ctr.pick_fitting import fit_picks
 from raysys.data.schema import Split
 from raysys.expert.model import load_expert
 from raysys.expert.settings import ExpertSettings
-from raysys.features.scan import Queries
+from raysys.features.build import ASKED
 from raysys.pipeline.sample_set import SampleSet
 
 
@@ -18,7 +18,10 @@ def make_picks(samples: Path, expert: Path, settings: ExpertSettings, out: Path)
     source = SampleSet(samples)
     rows = source.rows(Split.VALIDATION)
     end = int(source.queries["position"][rows].max()) + 1
-    liked = np.random.default_rng(0).permutation(rows[source.queries["label"][rows] == 1])
-    moments = Queries(*(source.queries[name][liked] for name in Queries._fields))
+    # One moment for each user, or the busiest would decide alone. It is their first, with the most to come.
+    users, first = np.unique(source.queries["user"][rows], return_index=True)
+    liking = np.isin(users, source.queries["user"][rows[source.queries["label"][rows] == 1]])
+    chosen = np.random.default_rng(0).permutation(rows[first[liking]])
+    moments = source.store.at(*(source.queries[name][chosen] for name in ASKED))
     network = load_expert(expert / EXPERT, source.store.constants, settings)
     save_arrays(fit_picks(source.store, network, moments, end)._asdict(), out / PICKS)

@@ -17,7 +17,7 @@ from raysys.pipeline.display import Display
 MARKER = "run.json"
 FORMAT_VERSION = 1
 # Raise it when a stage's files change in form or meaning. Old stages are then redone; models still load.
-STAGE_VERSION = 1
+STAGE_VERSION = 2
 
 
 @dataclass

@@ -32,7 +32,8 @@ def test_features_at_scoring_equal_those_in_training(project, predictor, log):
     def described(delay):
         asked = log.iloc[trained.position]
         table = pa.table(asked.assign(timestamp=asked["timestamp"] + delay))
-        return predictor._advised(parse_pairs(table, predictor.store.constants.columns))[0]
+        call = predictor.scoring(parse_pairs(table, predictor.store.constants.columns), "expert")
+        return predictor.store.describe(call.queries, call.context)
 
     scored = described(0)
     for name in vars(trained).keys() - {"label", "rating", "position"}:
@@ -98,7 +99,10 @@ def test_recommend_searches_the_whole_catalog_less_what_was_seen(predictor, log)
     everything = predictor.recommend("u1", 1000)
     assert sorted(everything["item"]) == sorted(unseen)
     assert everything["score"].is_monotonic_decreasing
-    np.testing.assert_allclose(everything["like"], predictor.predict(everything.assign(user="u1")), atol=1e-4)
+    expert, llm = (predictor.predict(everything.assign(user="u1"), scorer) for scorer in ("expert", "llm"))
+    corrected = abs(everything["like"] - expert) > 1e-5
+    assert corrected.sum() == 5
+    np.testing.assert_allclose(everything["like"], np.where(corrected, llm, expert), atol=1e-4)
     assert len(predictor.recommend("u1", 3)) == 3
 
 

@@ -1,0 +1,65 @@
+"""The one thread on which a replica does its model's work, which keeps the event loop free."""
+
+import asyncio
+import os
+import sys
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import ray
+
+from raysys.errors import InputError
+from raysys.pipeline.cluster import Pool
+
+CALLERS = 32
+"""The most requests in one of the expert's batches."""
+NICENESS = 10
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """The caller's mistake. It travels as a result: Ray would wrap an exception in tracebacks."""
+
+    message: str
+
+
+class Worker:
+    def __init__(self, threads: int | None, *, patient: bool) -> None:
+        """The default is a thread for each CPU of the replica. A `patient` worker lets others go first."""
+        share = ray.get_runtime_context().get_assigned_resources()
+        pool = Pool(1, threads or share.get("CPU", 0), share.get("GPU", 0))
+
+        def enter() -> None:
+            if patient and sys.platform == "linux":  # There it holds for this thread and those it starts.
+                os.nice(NICENESS)
+            pool.enter()
+
+        self._executor = ThreadPoolExecutor(1, "model", enter)
+
+    async def run[T](self, work: Callable[[], T]) -> T:
+        return await asyncio.get_running_loop().run_in_executor(self._executor, work)
+
+
+def attempt[T](work: Callable[[], T]) -> T | Exception:
+    try:
+        return work()
+    except Exception as error:
+        return error
+
+
+def together[T](work: Callable[[list[T]], object], jobs: Sequence[T | Exception]) -> list[T | Exception]:
+    """Do the jobs in one go. If that fails, do each alone, so that one caller's fault stays its own."""
+    sound = [job for job in jobs if not isinstance(job, Exception)]
+    if not sound or not isinstance(failure := attempt(lambda: work(sound)), Exception):
+        return list(jobs)
+    if len(jobs) == 1:
+        return [failure]
+    return [together(work, [job])[0] for job in jobs]
+
+
+def refusal(error: Exception) -> Refusal:
+    """Any error but the caller's own is raised."""
+    if isinstance(error, InputError):
+        return Refusal(str(error))
+    raise error
