@@ -2,8 +2,8 @@
 
 The empty endpoint is a bare deployment on the same Serve, with the same settings, and is called in turns with
 `rank`. The language model is asked about users that it has not met, starting from an empty line cache. Its
-peer is the one of `benchmarks.llm_speed`, on the same pairs, in this process and so without HTTP. A correction
-of weight 0 is never computed, so such a model is served with weight 1.
+peer is the one of `benchmarks.llm_speed`, on the same pairs, in this process and so without HTTP. A
+correction of weight 0 is never computed, so such a model is served with weight 1.
 
 Then MINUTES of mixed load follow (default 10), with the memory of all the server's processes each minute.
 """
@@ -122,23 +122,20 @@ def race_llm(caller, predictor):
     peers = {size: peer.scorer([*rounds, rounds[0][:4]], size) for size in PEER_BATCHES}
     ours, theirs = [], {size: [] for size in peers}
     for number, (user, items) in enumerate(asked):
+        caller.connection.close()  # The server drops one that idles while the peer runs.
         ours.append(caller.predict(user, items))
         for size, score in peers.items() if number < PEER_REQUESTS else ():
             score(-1)
             began = time.perf_counter()
             score(number)
             theirs[size].append(time.perf_counter() - began)
-    print(
-        f"predict of 50 with the language model, {LLM_REQUESTS} users; the peer gets the first {PEER_REQUESTS}"
-    )
+    print(f"LLM predict of 50, for {LLM_REQUESTS} users; the peer gets the first {PEER_REQUESTS}")
     report("raysys", ours, len(ours) / sum(ours))
     best = min(
         report(f"Transformers, by {size}", each, len(each) / sum(each)) for size, each in theirs.items()
     )
     first = 1000 * np.median(ours[:PEER_REQUESTS])
-    print(
-        f"  {best / first:.1f}x on the same requests, with a cold cache; {best / 1000 / np.median(ours):.1f}x on all"
-    )
+    print(f"  {best / first:.1f}x on those, from a cold cache; {best / 1000 / np.median(ours):.1f}x on all")
 
 
 def soak(callers, minutes):

@@ -69,6 +69,12 @@ def train(
     impute: Annotated[
         bool, Option("--impute", help="Fill the items' and users' missing features first.")
     ] = False,
+    refit: Annotated[
+        bool, Option("--refit", help="After the evaluation, carry the model on to the end of the log.")
+    ] = False,
+    start_from: Annotated[
+        Path | None, Option("--from", metavar="RUN", help="Start from this run on a shorter log.")
+    ] = None,
     items: o.Items = None,
     users: o.Users = None,
     columns: o.Columns = None,
@@ -95,6 +101,8 @@ def train(
         settings=_overrides(locals()),
         until=until,
         impute=impute,
+        refit=refit,
+        start_from=start_from,
         address=address,
     )
     if run.metrics:

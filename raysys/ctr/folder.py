@@ -20,6 +20,11 @@ EXPERT = "expert.safetensors"
 LLM = "llm.safetensors"
 PICKS = "picks.safetensors"
 REDUCTION = "reduction.safetensors"
+TEXTS = "texts.safetensors"
+"""A digest of each item's text, by which a later run knows what it need not embed again."""
+EVALUATED = "evaluated"
+"""In a refitted model: the expert as it was evaluated, and its `ROSTER`."""
+ROSTER = "roster.json"
 
 
 class EncoderCard(BaseModel, frozen=True):

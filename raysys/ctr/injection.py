@@ -87,10 +87,13 @@ class InjectedLlm(nn.Module):
     def save(self, path: Path) -> None:
         save_file(snapshot(self._learned()), path)
 
+    def restore(self, path: Path) -> None:
+        assign(self._learned(), load_file(path))
+
     @classmethod
     def load(cls, path: Path, source: Pretrained, settings: LlmSettings, token_width: int) -> Self:
         model = cls(Backbone(source, settings, training=False), token_width)
-        assign(model._learned(), load_file(path))
+        model.restore(path)
         model.backbone.freeze(settings.cache_mib)
         return model.eval()
 

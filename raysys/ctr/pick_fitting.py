@@ -22,7 +22,7 @@ PRIOR_WEIGHTS = np.array([2.0, 1.0, 1.0, 0.7, 0.4, 1.0])
 
 def fit_picks(store: FeatureStore, expert: Expert, moments: Queries, validation_end: int) -> PickModel:
     """`moments` are validation samples. After each, what its user went on to like should come first."""
-    model = PickModel(*_collaborative(store), PRIOR_WEIGHTS)
+    model = PickModel(*collaborative(store), PRIOR_WEIGHTS)
     picker, histories, lessons = Picker(store, model), store.histories, []
     ends = store.at(*moments[:3], np.full(len(moments.user), validation_end)).seen
     for row in range(min(LESSONS, len(ends))):
@@ -49,7 +49,7 @@ def fit_picks(store: FeatureStore, expert: Expert, moments: Queries, validation_
     )
 
 
-def _collaborative(store: FeatureStore) -> tuple[Array, Array]:
+def collaborative(store: FeatureStore) -> tuple[Array, Array]:
     """A truncated SVD of who picked what, with busy users and popular items damped."""
     histories, end, items = store.histories, store.constants.train_end, len(store.items.id)
     kept = picked(store, slice(None)) & (histories.position < end)

@@ -70,6 +70,8 @@ class Schema(BaseModel, frozen=True):
     """Where the feedback is ratings."""
     positive_events: list[str] = []
     """Where it is clicks that came from an event column."""
+    seed: int = 0
+    """What drew the order and the splits, where the log has no times."""
 
 
 class Summary(BaseModel, frozen=True):

@@ -49,6 +49,15 @@ def load_expert(path: Path, constants: Constants, settings: ExpertSettings) -> E
     return expert.to(best_device()).eval()
 
 
+def inherited_weights(path: Path, rows: dict[str, Array]) -> dict[str, torch.Tensor]:
+    """A saved expert's weights, with these rows of each table. Input ranges are left to be fitted anew."""
+    return {
+        name: weight[rows[table]] if (table := name.removesuffix(".weight")) in rows else weight
+        for name, weight in load_file(path).items()
+        if not name.endswith("range_2F")
+    }
+
+
 @torch.inference_mode()
 def consult(expert: Expert, store: FeatureStore, samples: Samples) -> Advice:
     advice = Advice(

@@ -20,6 +20,7 @@ from raysys.training.hardware import best_device
 from raysys.training.loop import Outcome, fit
 from raysys.training.monitor import Monitor
 from raysys.training.team import Team
+from raysys.training.weights import assign
 
 # A small log gets smaller batches, so that an epoch still has this many steps.
 MIN_STEPS = 40
@@ -58,10 +59,13 @@ def train_expert(
     settings: ExpertSettings,
     seed: int,
     monitor: Monitor,
+    inherited: dict[str, Tensor] | None = None,
 ) -> tuple[Expert, Outcome]:
     torch.manual_seed(seed)
     expert = build_expert(store.constants, settings)
     expert.adapt(subgraphs(store, train[:: -(-len(train) // SCALING_SAMPLES)]))
+    if inherited:
+        assign(expert.state_dict(), expert.state_dict() | inherited)
     # The DGL wheel that works with this Python has no GPU kernels.
     expert.to("cpu" if settings.engine == "dgl" else best_device())
     batch_size = min(settings.batch_size, max(16, len(train) // MIN_STEPS))

@@ -50,13 +50,20 @@ class Log:
         items, users = (pq.read_table(folder / name) for name in (schema.ITEMS, schema.USERS))
         return cls(Summary.load(folder), events, items, users, context)
 
+    def all_training(self) -> Self:
+        """The same log with nothing held out."""
+        return replace(self, events=self.events | {"split": self.events["split"].clip(max=int(Split.TRAIN))})
+
     def known_labels(self, rows: Array) -> Array:
         """The labels that histories may hold: an impression's click may still be to come."""
         column = "rating" if self.summary.columns.feedback == "clicks" else "label"
         return self.events[column][rows].astype(np.int8)
 
 
-def fit_constants(log: Log, text_width: int, settings: FeatureSettings) -> Constants:
+def fit_constants(
+    log: Log, text_width: int, settings: FeatureSettings, earlier: Constants | None = None
+) -> Constants:
+    """What an `earlier` expert's weights rest on stays as it was."""
     events, columns = log.events, log.summary.columns
     train_end = int(np.flatnonzero(events["split"] == Split.TRAIN)[-1]) + 1
     item_events, user_events = (_training_counts(log, role, train_end) for role in ("item", "user"))
@@ -72,11 +79,15 @@ def fit_constants(log: Log, text_width: int, settings: FeatureSettings) -> Const
         gaps = gaps[gaps > 0]  # Its samples never see an event of their own time.
     # An item's free text is already in its text embedding.
     item_columns = [column for column in columns.item_columns if column.kind != "text"]
-    return Constants(
+    constants = Constants(
         columns=columns,
-        items=Vocabulary.fit(item_columns, log.items.filter(item_events[1:] > 0)),
-        users=Vocabulary.fit(columns.user_columns, log.users.filter(user_events[1:] > 0)),
-        context=Vocabulary.fit(columns.context_columns, log.context.take(trained)),
+        items=Vocabulary.fit(item_columns, log.items.filter(item_events[1:] > 0), earlier and earlier.items),
+        users=Vocabulary.fit(
+            columns.user_columns, log.users.filter(user_events[1:] > 0), earlier and earlier.users
+        ),
+        context=Vocabulary.fit(
+            columns.context_columns, log.context.take(trained), earlier and earlier.context
+        ),
         item_ids=int(_id_rows(item_events).max()) + 1,
         user_ids=int(_id_rows(user_events).max()) + 1,
         text_width=text_width,
@@ -91,6 +102,8 @@ def fit_constants(log: Log, text_width: int, settings: FeatureSettings) -> Const
         levels=levels.tolist(),
         median_gap=int(np.median(gaps)) if len(gaps) else 0,
     )
+    kept = {"liked", "rating_mean", "rating_scale", "levels"}
+    return constants.model_copy(update=earlier.model_dump(include=kept)) if earlier else constants
 
 
 def build_store(log: Log, vectors: Array, constants: Constants) -> FeatureStore:

@@ -76,8 +76,21 @@ class Vocabulary(BaseModel, frozen=True):
     fields: list[Field]
 
     @classmethod
-    def fit(cls, columns: list[Column], table: pa.Table) -> Self:
-        return cls(fields=[Field.fit(column, table[column.key]) for column in columns])
+    def fit(cls, columns: list[Column], table: pa.Table, earlier: Vocabulary | None = None) -> Self:
+        """Numbers keep their `earlier` bins."""
+        kept = {f.column: f for f in earlier.fields if f.column.kind == "number"} if earlier else {}
+        return cls(fields=[kept.get(column) or Field.fit(column, table[column.key]) for column in columns])
+
+    def tokens_in(self, earlier: Vocabulary) -> Array:
+        """The earlier token of each token. A new value gets its field's unknown one."""
+        tokens = [0]
+        for field, before, offset in zip(self.fields, earlier.fields, earlier._offsets, strict=True):
+            if field.column.kind == "number":
+                tokens += range(offset, offset + field.size)
+            else:
+                known = {value: token for token, value in enumerate(before.values, offset + 1)}
+                tokens += [offset, *(known.get(value, offset) for value in field.values)]
+        return np.array(tokens)
 
     @property
     def size(self) -> int:

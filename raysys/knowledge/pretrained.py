@@ -14,7 +14,7 @@ from huggingface_hub.errors import HFValidationError
 from pydantic import BaseModel
 
 from raysys.errors import InputError
-from raysys.files import content_digest, files_in
+from raysys.files import content_digest, digest, files_in
 
 _PORTABLE = {".json", ".safetensors", ".txt", ".model", ".jinja"}
 
@@ -43,16 +43,17 @@ class Pretrained(BaseModel, frozen=True):
         return cls(name=name, revision=Path(config).parent.name)
 
     def fingerprint(self) -> str:
-        return f"{self.name}@{self.revision}" if self.revision else content_digest(Path(self.name))
+        if self.revision:
+            return f"{self.name}@{self.revision}"
+        return digest({path.name: content_digest(path) for path in self._files()})
 
     def copied_into(self, folder: Path, name: str) -> Self:
         """Copy a local model to `folder / name`, and refer to it relative to `folder`."""
         if self.revision:
             return self
         (folder / name).mkdir()
-        for file_name, path in files_in(Path(self.name)).items():
-            if "/" not in file_name and path.suffix in _PORTABLE:
-                shutil.copyfile(path, folder / name / file_name)
+        for path in self._files():
+            shutil.copyfile(path, folder / name / path.name)
         return type(self)(name=name, revision=None)
 
     def within(self, folder: Path) -> Self:
@@ -87,6 +88,10 @@ class Pretrained(BaseModel, frozen=True):
                 self.name, revision=self.revision, trust_remote_code=False, **options
             )
         return model.eval()
+
+    def _files(self) -> list[Path]:
+        found = files_in(Path(self.name)).items()
+        return [path for name, path in found if "/" not in name and path.suffix in _PORTABLE]
 
 
 @cache

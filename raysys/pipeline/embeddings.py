@@ -1,17 +1,19 @@
 """The embeddings stage: item texts to the knowledge base."""
 
 from functools import partial
+from hashlib import blake2b
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
-from raysys.arrays import Array, save_arrays
-from raysys.ctr.folder import REDUCTION, EncoderCard
+from raysys.arrays import Array, map_arrays, save_arrays
+from raysys.ctr.folder import REDUCTION, TEXTS, EncoderCard
 from raysys.knowledge.reduction import Reduction
 from raysys.pipeline.actors import Work, map_blocks
 from raysys.pipeline.cluster import Cluster
 from raysys.pipeline.display import Display
+from raysys.pipeline.earlier import KNOWN_TEXTS
 
 VECTORS = "vectors.safetensors"
 # Blocks do not depend on the number of actors, so neither do the vectors.
@@ -22,25 +24,42 @@ def embed_items(
     texts: list[str],
     encoder: EncoderCard | None,
     dimensions: int,
+    earlier: Path | None,
     cluster: Cluster,
     display: Display,
     out: Path,
 ) -> None:
-    """`encoder` is None where no item has a text."""
+    """`encoder` is None where no item has a text. An `earlier` model's PCA and vectors are kept."""
     if encoder is None:
         save_arrays({"vectors": np.zeros((len(texts), 1), np.float32)}, out / VECTORS)
         return
-    distinct = sorted(set(filter(None, texts)), key=lambda text: (len(text), text))
-    table = pa.table({"text": distinct})
+    digests = np.frombuffer(b"".join(blake2b(text.encode(), digest_size=8).digest() for text in texts), "<i8")
+    known: dict[int, Array] = {}
+    if earlier and (earlier / KNOWN_TEXTS).exists():
+        before = map_arrays(earlier / KNOWN_TEXTS)
+        known = dict(zip(before["digests"].tolist(), before["vectors"], strict=True))
+    kept = np.array([digest in known for digest in digests.tolist()])
+    wanted = np.array([bool(text) for text in texts]) & ~kept
+    raw = _embedded([texts[row] for row in np.flatnonzero(wanted)], encoder, cluster, display)
+    reduction = Reduction(**map_arrays(earlier / REDUCTION)) if earlier else Reduction.fit(raw, dimensions)
+    vectors = reduction(raw.reshape(-1, len(reduction.centre)), wanted)
+    for row in np.flatnonzero(kept):
+        vectors[row] = known[digests[row]]
+    save_arrays(reduction._asdict(), out / REDUCTION)
+    save_arrays({"vectors": vectors}, out / VECTORS)
+    save_arrays({"digests": digests}, out / TEXTS)
+
+
+def _embedded(texts: list[str], encoder: EncoderCard, cluster: Cluster, display: Display) -> Array:
+    if not texts:
+        return np.zeros(0, np.float32)
+    table = pa.table({"text": sorted(set(texts), key=lambda text: (len(text), text))})
     blocks = [table.slice(start, BLOCK) for start in range(0, len(table), BLOCK)]
     found: dict[str, Array] = {}
     for block in map_blocks("embeddings", partial(_embedder, encoder), blocks, cluster.connect(), display):
         vectors = block["vector"].combine_chunks().flatten().to_numpy().reshape(len(block), -1)
         found |= dict(zip(block["text"].to_pylist(), vectors, strict=True))
-    raw = np.stack([found[text] for text in texts if text])
-    reduction = Reduction.fit(raw, dimensions)
-    save_arrays(reduction._asdict(), out / REDUCTION)
-    save_arrays({"vectors": reduction(raw, np.array([bool(text) for text in texts]))}, out / VECTORS)
+    return np.stack([found[text] for text in texts])
 
 
 def _embedder(card: EncoderCard) -> Work:

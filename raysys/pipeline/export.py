@@ -1,6 +1,7 @@
 """Putting the model folder together from the stages."""
 
 import shutil
+from dataclasses import dataclass
 from pathlib import Path
 
 from raysys.ctr import folder as files
@@ -13,18 +14,23 @@ from raysys.files import content_digest, digest, published
 ORIGIN = ".origin"
 
 
-def export_model(
-    target: Path,
-    data: Path,
-    embeddings: Path,
-    samples: Path,
-    expert: Path,
-    picks: Path,
-    llm: tuple[Path, LlmCard] | None,
-    encoder: EncoderCard | None,
-    settings: ExpertSettings,
-) -> None:
+@dataclass(frozen=True)
+class Parts:
+    """The stages that make a model."""
+
+    data: Path
+    embeddings: Path
+    samples: Path
+    expert: Path
+    picks: Path
+    llm: tuple[Path, LlmCard] | None
+    encoder: EncoderCard | None
+    evaluated: Path | None = None
+
+
+def export_model(target: Path, parts: Parts, settings: ExpertSettings) -> None:
     """Write `target`, unless it is whole and comes from these very stages."""
+    data, picks, llm, encoder = parts.data, parts.picks, parts.llm, parts.encoder
     origin = digest(picks.name, llm and [content_digest(llm[0] / files.LLM), llm[1].model_dump(mode="json")])
     if imputers := (data / files.IMPUTERS).is_dir():
         origin += content_digest(data / files.IMPUTERS)
@@ -34,17 +40,19 @@ def export_model(
     except OSError, InputError:
         pass
     with published(target) as out:
-        shutil.copytree(samples / files.FEATURES, out / files.FEATURES)
+        shutil.copytree(parts.samples / files.FEATURES, out / files.FEATURES)
         if imputers:
             shutil.copytree(data / files.IMPUTERS, out / files.IMPUTERS)
-        copies = [expert / files.EXPERT, picks / files.PICKS]
+        if parts.evaluated:
+            shutil.copytree(parts.evaluated, out / files.EVALUATED)
+        copies = [parts.expert / files.EXPERT, picks / files.PICKS]
         card, backbone = None, None
         if llm:
             copies.append(llm[0] / files.LLM)
             backbone = llm[1].source.copied_into(out, "backbone")
             card = llm[1].model_copy(update={"source": backbone})
         if encoder:
-            copies.append(embeddings / files.REDUCTION)
+            copies += [parts.embeddings / files.REDUCTION, parts.embeddings / files.TEXTS]
             shared = llm and llm[1].source == encoder.source
             source = backbone if shared else encoder.source.copied_into(out, "encoder")
             encoder = encoder.model_copy(update={"source": source})

@@ -17,11 +17,14 @@ class Holdout(NamedTuple):
     samples: int
     run_length: int
     seed: int
+    since: int = 0
+    """An earlier expert has fitted the samples before this position."""
 
     @classmethod
-    def of(cls, settings: Settings, train_samples: int) -> Self:
+    def of(cls, settings: Settings, train_samples: int, since: int = 0) -> Self:
+        """`train_samples` counts from `since`."""
         llm = settings.llm
         if llm.score == "answer":
-            return cls(0, 1, settings.seed)
+            return cls(0, 1, settings.seed, since)
         count = min(max(llm.train_samples, LEAST * train_samples), MOST * train_samples)
-        return cls(max(1, int(count)), llm.run_length, settings.seed)
+        return cls(max(1, int(count)), llm.run_length, settings.seed, since)

@@ -15,6 +15,9 @@ from raysys.training.loop import fit
 from raysys.training.monitor import Monitor
 from raysys.training.team import Team
 
+# An earlier adapter only has to follow the expert, so it gets this part of the samples.
+WARM_PART = 4
+
 
 def fit_llm(
     samples: Path,
@@ -22,17 +25,20 @@ def fit_llm(
     backbone: Pretrained,
     settings: Settings,
     holdout: Holdout,
+    adapter: Path | None,
     out: Path,
     monitor: Monitor,
 ) -> None:
     from raysys.ctr.tuning import prepare_tuning  # The driver need not import Transformers.
 
     source, llm = SampleSet(samples), settings.llm
-    count = min(llm.train_samples, holdout.samples or llm.train_samples)
+    wanted = -(-llm.train_samples // WARM_PART) if adapter else llm.train_samples
+    count = min(wanted, holdout.samples or wanted)
+    since = holdout.since if holdout.samples and len(source.rows(Split.TRAIN, holdout.since)) else 0
     task = prepare_tuning(
         source.store,
         load_expert(expert / EXPERT, source.store.constants, settings.expert),
-        source.take(source.draw(Split.TRAIN, count, llm.run_length, settings.seed)),
+        source.take(source.draw(Split.TRAIN, count, llm.run_length, settings.seed, since)),
         source.take(
             source.draw(Split.VALIDATION, llm.validation_samples, llm.run_length, settings.data.seed)
         ),
@@ -40,6 +46,8 @@ def fit_llm(
         llm,
         settings.seed,
     )
+    if adapter:
+        task.model.restore(adapter / LLM)
     outcome = fit(task, llm, settings.seed, monitor)
     if (team := Team.current()).rank == 0:
         weight = outcome.curve[-1 - outcome.epochs_since_best].get("weight")

@@ -4,9 +4,10 @@ from pathlib import Path
 
 import numpy as np
 
-from raysys.arrays import save_arrays
+from raysys.arrays import map_arrays, save_arrays
 from raysys.ctr.folder import EXPERT, PICKS
-from raysys.ctr.pick_fitting import fit_picks
+from raysys.ctr.pick_fitting import collaborative, fit_picks
+from raysys.ctr.picks import PickModel
 from raysys.data.schema import Split
 from raysys.expert.model import load_expert
 from raysys.expert.settings import ExpertSettings
@@ -25,3 +26,9 @@ def make_picks(samples: Path, expert: Path, settings: ExpertSettings, out: Path)
     moments = source.store.at(*(source.queries[name][chosen] for name in ASKED))
     network = load_expert(expert / EXPERT, source.store.constants, settings)
     save_arrays(fit_picks(source.store, network, moments, end)._asdict(), out / PICKS)
+
+
+def refit_picks(samples: Path, picks: Path, out: Path) -> None:
+    """The weights stay those of the validation data."""
+    model = PickModel(*collaborative(SampleSet(samples).store), map_arrays(picks / PICKS)["weights"])
+    save_arrays(model._asdict(), out / PICKS)

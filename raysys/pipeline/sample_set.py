@@ -30,12 +30,12 @@ class SampleSet:
     def store(self) -> FeatureStore:
         return FeatureStore.load(self.folder / FEATURES)
 
-    def rows(self, split: Split) -> Array:
-        return np.flatnonzero(self.queries["split"] == split)
+    def rows(self, split: Split, since: int = 0) -> Array:
+        return np.flatnonzero((self.queries["split"] == split) & (self.queries["position"] >= since))
 
-    def draw(self, split: Split, count: int, run_length: int, seed: int) -> Array:
-        """Ascending rows. With one seed, a smaller draw is part of a larger one."""
-        rows = self.rows(split)
+    def draw(self, split: Split, count: int, run_length: int, seed: int, since: int = 0) -> Array:
+        """Ascending rows from position `since` on. With one seed, a smaller draw is part of a larger one."""
+        rows = self.rows(split, since)
         return np.sort(rows[draw_runs(self.queries["user"][rows], count, run_length, seed)])
 
     def parts(self, rows: Array) -> Iterator[Samples]:

@@ -1,6 +1,6 @@
 """The samples stage: the feature store, then every sample's features, sharded by user on Ray Data."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
@@ -13,7 +13,7 @@ from raysys.arrays import Array, map_arrays, run_starts, save_arrays
 from raysys.ctr.folder import FEATURES
 from raysys.features.build import Log, build_store, describe_queries, fit_constants, list_queries
 from raysys.features.settings import FeatureSettings
-from raysys.features.store import FeatureStore
+from raysys.features.store import Constants, FeatureStore
 from raysys.files import published
 from raysys.pipeline.cluster import Cluster
 from raysys.pipeline.display import Display
@@ -24,9 +24,15 @@ SHARD_ROWS = 200_000
 
 
 def make_samples(
-    data: Path, embeddings: Path, settings: FeatureSettings, cluster: Cluster, display: Display, out: Path
+    read: Callable[[], Log],
+    embeddings: Path,
+    settings: FeatureSettings,
+    earlier: Constants | None,
+    cluster: Cluster,
+    display: Display,
+    out: Path,
 ) -> None:
-    users = _write_store(data, map_arrays(embeddings / VECTORS)["vectors"], settings, out)
+    users = _write_store(read(), map_arrays(embeddings / VECTORS)["vectors"], settings, earlier, out)
     # Compiled here once, the workers find it in numba's cache.
     describe_queries(FeatureStore.load(out / FEATURES), map_arrays(out / QUERIES), slice(1))
     count = cluster.settings.shards
@@ -57,9 +63,10 @@ def describe_shards(shards: Any, folder: Path) -> Iterator[dict[str, Array]]:
         yield {"rows": np.array([stop - start])}
 
 
-def _write_store(data: Path, vectors: Array, settings: FeatureSettings, out: Path) -> Array:
-    log = Log.read(data)
-    constants = fit_constants(log, vectors.shape[1], settings)
+def _write_store(
+    log: Log, vectors: Array, settings: FeatureSettings, earlier: Constants | None, out: Path
+) -> Array:
+    constants = fit_constants(log, vectors.shape[1], settings, earlier)
     build_store(log, vectors, constants).save(out / FEATURES)
     queries = list_queries(log, constants)
     save_arrays(queries, out / QUERIES)

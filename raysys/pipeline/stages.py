@@ -3,22 +3,22 @@
 Builders import their modules themselves, so that a run with nothing to do loads neither torch nor Ray.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-import pyarrow.parquet as pq
-
 from raysys.ctr.folder import EncoderCard, LlmCard
 from raysys.data.prepare import fingerprint, prepare
-from raysys.data.schema import ITEMS, Summary
+from raysys.data.schema import Summary
 from raysys.files import content_digest, digest
 from raysys.knowledge.pretrained import Pretrained
-from raysys.knowledge.texts import describe_items
 from raysys.pipeline.cluster import Cluster
+from raysys.pipeline.earlier import Earlier, read_roster, write_start
+from raysys.pipeline.export import Parts
 from raysys.pipeline.holdout import Holdout
 from raysys.pipeline.results import CARD
 from raysys.pipeline.run_folder import RunFolder
+from raysys.pipeline.sample_set import SampleSet
 from raysys.pipeline.settings import Settings
 
 # Settings of the language model that its training does not read.
@@ -51,49 +51,61 @@ class Stages:
 
         return self.run.stage("impute", [data, self.settings.impute.model_dump()], build)
 
-    def embeddings(self, data: Path) -> tuple[Path, EncoderCard | None]:
+    def earlier(self, earlier: Earlier) -> Path:
+        return self.run.stage("earlier", [earlier.manifest.version], earlier.write)
+
+    def encoder(self, texts: list[str]) -> EncoderCard | None:
         knowledge, llm = self.settings.knowledge, self.settings.llm
-        texts = describe_items(pq.read_table(data / ITEMS), Summary.load(data).columns.item_columns)
-        encoder = None
-        if any(texts) and knowledge.model == "llm":
-            encoder = EncoderCard(source=Pretrained.find(llm.model, llm.revision, "llm.model"), bits=llm.bits)
-        elif any(texts):
-            source = Pretrained.find(knowledge.model, knowledge.revision, "knowledge.model")
-            encoder = EncoderCard(source=source, bits=0)
+        if not any(texts):
+            return None
+        if knowledge.model == "llm":
+            return EncoderCard(source=Pretrained.find(llm.model, llm.revision, "llm.model"), bits=llm.bits)
+        return EncoderCard(
+            source=Pretrained.find(knowledge.model, knowledge.revision, "knowledge.model"), bits=0
+        )
+
+    def embeddings(self, texts: list[str], encoder: EncoderCard | None, start: Path | None) -> Path:
+        dimensions = self.settings.knowledge.dimensions
 
         def build(out: Path) -> None:
             from raysys.pipeline.embeddings import embed_items
 
-            embed_items(texts, encoder, knowledge.dimensions, self.cluster, self.run.display, out)
+            embed_items(texts, encoder, dimensions, start, self.cluster, self.run.display, out)
 
-        model = encoder and [encoder.source.fingerprint(), encoder.bits, knowledge.dimensions]
-        return self.run.stage("embeddings", [digest(texts), model], build), encoder
+        model = encoder and [encoder.source.fingerprint(), encoder.bits, dimensions]
+        return self.run.stage("embeddings", [digest(texts), model, start], build)
 
-    def samples(self, data: Path, embeddings: Path) -> Path:
+    def samples(self, data: Path, embeddings: Path, start: Path | None, *, refit: bool = False) -> Path:
         def build(out: Path) -> None:
+            from raysys.features.build import Log
             from raysys.pipeline.sampling import make_samples
 
-            make_samples(data, embeddings, self.settings.features, self.cluster, self.run.display, out)
+            def read() -> Log:
+                return Log.read(data).all_training() if refit else Log.read(data)
+
+            earlier = read_roster(start).constants if start else None
+            make_samples(
+                read, embeddings, self.settings.features, earlier, self.cluster, self.run.display, out
+            )
 
         # By content: a file that was only saved another way changes nothing from here on.
         tables = [content_digest(path) for path in sorted(data.glob("*.parquet"))]
         schema = Summary.load(data).model_dump(include={"columns", "protocol"})
-        return self.run.stage(
-            "samples", [tables, schema, embeddings, self.settings.features.model_dump()], build
-        )
+        inputs = [tables, schema, embeddings, self.settings.features.model_dump(), start]
+        return self.run.stage("refit_samples" if refit else "samples", inputs, build)
 
-    def expert(self, samples: Path, holdout: Holdout) -> Path:
+    def expert(self, samples: Path, holdout: Holdout, start: Path | None, name: str = "expert") -> Path:
         def build(out: Path) -> None:
             from raysys.pipeline.expert_stage import fit_expert
             from raysys.pipeline.trainer import run_workers
 
-            job = partial(fit_expert, samples, self.settings.expert, holdout, out)
+            job = partial(fit_expert, samples, self.settings.expert, holdout, start, out)
             run_workers(job, self.cluster.connect(), self.run.display, out)
 
-        return self.run.stage("expert", [samples, self.settings.expert.model_dump(), holdout], build)
+        return self.run.stage(name, [samples, self.settings.expert.model_dump(), holdout], build)
 
     def llm(
-        self, samples: Path, expert: Path, backbone: Pretrained, holdout: Holdout
+        self, samples: Path, expert: Path, backbone: Pretrained, holdout: Holdout, adapter: Path | None
     ) -> tuple[Path, LlmCard]:
         settings = self.settings
 
@@ -101,12 +113,12 @@ class Stages:
             from raysys.pipeline.llm_stage import fit_llm
             from raysys.pipeline.trainer import run_workers
 
-            job = partial(fit_llm, samples, expert, backbone, settings, holdout, out)
+            job = partial(fit_llm, samples, expert, backbone, settings, holdout, adapter, out)
             run_workers(job, self.cluster.connect(), self.run.display, out)
 
         read = settings.llm.model_dump(exclude=_AFTER_TRAINING | {"model", "revision"})
         folder = self.run.stage(
-            "llm", [*_trained(expert), backbone.fingerprint(), read, settings.data.seed], build
+            "llm", [*_trained(expert), backbone.fingerprint(), read, settings.data.seed, adapter], build
         )
         card = LlmCard.model_validate_json((folder / CARD).read_bytes())
         used = settings.llm.model_copy(update={"layout": card.settings.layout})
@@ -128,3 +140,21 @@ class Stages:
             make_picks(samples, expert, self.settings.expert, out)
 
         return self.run.stage("picks", _trained(expert), build)
+
+    def refit(self, parts: Parts) -> Parts:
+        """Carry the statistics, the expert and the picks on to the end of the log."""
+        store = SampleSet(parts.samples).store
+        start = self.run.stage(
+            "refit_start", _trained(parts.expert), partial(write_start, store, parts.expert)
+        )
+        samples = self.samples(parts.data, parts.embeddings, start, refit=True)
+        holdout = Holdout(0, 1, self.settings.seed, store.constants.train_end)
+        expert = self.expert(samples, holdout, start, "refit_expert")
+
+        def build(out: Path) -> None:
+            from raysys.pipeline.picks_stage import refit_picks
+
+            refit_picks(samples, parts.picks, out)
+
+        picks = self.run.stage("refit_picks", [*_trained(expert), parts.picks], build)
+        return replace(parts, samples=samples, expert=expert, picks=picks, evaluated=start)

@@ -2,22 +2,27 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
+import pyarrow.parquet as pq
 import tomli_w
 
 from raysys.ctr.folder import EncoderCard, LlmCard
-from raysys.data.schema import Summary
+from raysys.data.schema import ITEMS, Split, Summary
 from raysys.errors import InputError, suggestion
 from raysys.files import published
 from raysys.knowledge.pretrained import Pretrained
+from raysys.knowledge.texts import describe_items
 from raysys.pipeline.cluster import Cluster
 from raysys.pipeline.display import Display
-from raysys.pipeline.export import export_model
+from raysys.pipeline.earlier import Earlier, first_new, read_roster
+from raysys.pipeline.export import Parts, export_model
 from raysys.pipeline.holdout import Holdout
 from raysys.pipeline.results import publish_results
 from raysys.pipeline.run_folder import RunFolder
+from raysys.pipeline.sample_set import SampleSet
 from raysys.pipeline.settings import Settings
 from raysys.pipeline.stages import Stages
 
@@ -49,6 +54,8 @@ def train(
     settings: Mapping[str, Any] | None = None,
     until: Until | None = None,
     impute: bool = False,
+    refit: bool = False,
+    start_from: str | PathLike[str] | None = None,
     address: str | None = None,
     quiet: bool = False,
     **data_settings: Any,
@@ -56,7 +63,7 @@ def train(
     """Train on `data` into the run folder `out`, skipping the stages that are up to date.
 
     `settings` is like `--set`: `{"expert.epochs": 5}`. Other keywords are settings of the `data` section,
-    such as `items`, `users`, `columns` and `positive_above`.
+    such as `items`, `users`, `columns` and `positive_above`. `start_from` is `--from`.
     """
     overrides = {**(settings or {}), **_in_data(data_settings)} | (
         {"features.impute": True} if impute else {}
@@ -64,16 +71,22 @@ def train(
     resolved = Settings.resolve(preset, config, overrides)
     if until is not None and until not in UNTIL:
         raise InputError(f"A run cannot stop at {until}. {suggestion(until, UNTIL)}")
+    if refit and until in ("embeddings", "samples"):
+        raise InputError(f"--refit needs an expert, and --until {until} stops before it. Leave one out.")
+    earlier = None if start_from is None else Earlier.open(start_from)
+    resolved = earlier.pinned(resolved) if earlier else resolved
     with (
         RunFolder.claim(out, Display(quiet=quiet)) as run,
         Cluster(address, resolved.ray, run.path / "ray.log", run.display) as cluster,
     ):
-        metrics = _run_stages(str(data), Stages(run, cluster, resolved), until)
+        metrics = _run_stages(str(data), Stages(run, cluster, resolved), until, earlier, refit)
         run.prune()
     return Run(run.path, metrics, run.seconds)
 
 
-def _run_stages(source: str, stages: Stages, until: Until | None) -> dict[str, Any]:
+def _run_stages(
+    source: str, stages: Stages, until: Until | None, earlier: Earlier | None, refit: bool
+) -> dict[str, Any]:
     run, settings = stages.run, stages.settings
     data = stages.data(source)
     summary = Summary.load(data)
@@ -88,23 +101,32 @@ def _run_stages(source: str, stages: Stages, until: Until | None) -> dict[str, A
 
     if settings.features.impute:
         data = stages.impute(data)
-    embeddings, encoder = stages.embeddings(data)
-    samples = None if until == "embeddings" else stages.samples(data, embeddings)
+    texts = describe_items(pq.read_table(data / ITEMS), summary.columns.item_columns)
+    encoder, start = stages.encoder(texts), None
+    if earlier:
+        earlier.check(read_roster(start := stages.earlier(earlier)), summary.columns, settings, encoder)
+    embeddings = stages.embeddings(texts, encoder, start)
+    samples = None if until == "embeddings" else stages.samples(data, embeddings, start)
     if samples is None or until == "samples":
         if not (run.path / "model").exists():  # Otherwise the file goes on describing that model.
             _write_config(run.path, settings, encoder, None)
         return {}
 
-    holdout = Holdout.of(settings, summary.samples["train"])
-    expert = stages.expert(samples, holdout)
+    found = SampleSet(samples)
+    since = first_new(read_roster(start), found.store) if start else 0
+    holdout = Holdout.of(settings, len(found.rows(Split.TRAIN, since)), since)
+    expert = stages.expert(samples, holdout, start)
     trained, llm = {"expert": expert}, None
     if backbone:
-        if 0 < holdout.samples < settings.llm.train_samples:
+        adapter = start if earlier and earlier.has_adapter(backbone, settings) else None
+        if start and not adapter:
+            run.display.say("  The model of --from has no language model like this one, which starts afresh.")
+        if not adapter and 0 < holdout.samples < settings.llm.train_samples:
             run.display.say(
                 f"  The language model trains on {holdout.samples:,} of the {settings.llm.train_samples:,} "
                 "samples asked for: the expert gives up at most a tenth of its own."
             )
-        llm = stages.llm(samples, expert, backbone, holdout)
+        llm = stages.llm(samples, expert, backbone, holdout, adapter)
         trained["llm"] = llm[0]
         if llm[1].settings.layout != settings.llm.layout:
             run.display.say(
@@ -112,7 +134,8 @@ def _run_stages(source: str, stages: Stages, until: Until | None) -> dict[str, A
             )
     evaluation, picks = stages.evaluation(samples, expert, llm), stages.picks(samples, expert)
 
-    export_model(run.path / "model", data, embeddings, samples, expert, picks, llm, encoder, settings.expert)
+    parts = Parts(data, embeddings, samples, expert, picks, llm, encoder)
+    export_model(run.path / "model", stages.refit(parts) if refit else parts, settings.expert)
     _write_config(run.path, settings, encoder, llm[1] if llm else None)
     return publish_results(run.path, summary.model_dump(mode="json"), trained, evaluation)
 

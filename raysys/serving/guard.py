@@ -1,4 +1,4 @@
-"""Who may call. It is decided before a byte of the body is read."""
+"""Who may call, and with how large a body. It is decided before a byte of the body is read."""
 
 import hmac
 import os
@@ -7,11 +7,14 @@ from ipaddress import ip_address
 from time import perf_counter
 
 from starlette.datastructures import Headers
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from raysys.errors import InputError
 from raysys.serving.metrics import Latency
+from raysys.serving.problems import MEANINGS
+from raysys.serving.schemas import MAX_BODY_BYTES
 
 TOKEN = "RAYSYS_API_TOKEN"
 # A browser cannot send the token for these, and they say nothing of the model.
@@ -35,7 +38,7 @@ def is_loopback(host: str) -> bool:
 
 class Guard:
     def __init__(self, app: ASGIApp, token: str, latency: Latency) -> None:
-        self.app, self.latency = app, latency
+        self.app, self.latency = RequestBodyLimitMiddleware(app, MAX_BODY_BYTES), latency
         # Digests are of one length, so the comparison does not even show the token's.
         self._digest = sha256(os.fsencode(token)).digest() if token else None
 
@@ -50,9 +53,9 @@ class Guard:
                 self.latency.observe(endpoint, message["status"], perf_counter() - started)
             await send(message)
 
-        return await (self._refusal(scope) or self.app)(scope, receive, timed)
+        return await (self._stranger(scope) or _too_large(scope) or self.app)(scope, receive, timed)
 
-    def _refusal(self, scope: Scope) -> Response | None:
+    def _stranger(self, scope: Scope) -> Response | None:
         if scope["path"].removeprefix(scope.get("root_path", "")) in OPEN_PATHS:
             return None
         headers = Headers(scope=scope)
@@ -68,3 +71,10 @@ class Guard:
             return None
         detail = f"Send the header 'Authorization: Bearer <the server's {TOKEN}>'."
         return JSONResponse({"detail": detail}, 401, {"WWW-Authenticate": "Bearer"})
+
+
+def _too_large(scope: Scope) -> Response | None:
+    """Starlette's limit counts a body of unstated length. For this one its message would not help."""
+    if int(Headers(scope=scope).get("content-length", 0)) <= MAX_BODY_BYTES:
+        return None
+    return JSONResponse({"detail": MEANINGS[413]}, 413)

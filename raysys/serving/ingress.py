@@ -47,9 +47,7 @@ class Api:
         self.token = read_token(None if offer.private else "Each node that serves")
 
     def __serve_build_asgi_app__(self) -> FastAPI:
-        api = FastAPI(
-            title="raysys", version=version("raysys"), redoc_url=None, max_body_size=schemas.MAX_BODY_BYTES
-        )
+        api = FastAPI(title="raysys", version=version("raysys"), redoc_url=None)
         # `Guard` checks the token. This only has the docs page ask for it.
         v1 = APIRouter(
             prefix="/v1", responses=RESPONSES, dependencies=[Depends(HTTPBearer(auto_error=False))]

@@ -177,3 +177,27 @@ def test_a_newer_format_asks_for_an_upgrade(tmp_path):
     (tmp_path / "model.json").write_text('{"format_version": 99}')
     with pytest.raises(InputError, match="Upgrade"):
         Predictor.load(tmp_path)
+
+
+def test_events_since_training_take_effect_at_once(predictor, project):
+    catalog = pd.read_csv(project.tables["items"], dtype=str)
+    action, horror = (catalog["item"][catalog["genres"].str.startswith(g)] for g in ("Action", "Horror"))
+
+    def preference(liked, disliked):
+        history = {"user": "new", "item": [*liked[:6], *disliked[:6]], "rating": [5] * 6 + [1] * 6}
+        knowing = predictor.knowing(history=history)
+        assert not set(history["item"]) & set(knowing.recommend("new", 80, "expert")["item"])
+        one, other = (knowing.rank("new", items[6:], "expert")["score"].mean() for items in (action, horror))
+        return one - other
+
+    assert preference(action, horror) > preference(horror, action) + 0.3
+
+
+def test_recommend_keeps_to_what_is_allowed(predictor):
+    best = predictor.recommend("new", 3, "expert")["item"].tolist()
+    assert predictor.recommend("new", 2, "expert", exclude=best[:1])["item"].tolist() == best[1:]
+    with pytest.warns(InputWarning, match="not in the catalog"):
+        assert (
+            predictor.recommend("new", 5, "expert", allow=[best[2], "?", best[0]])["item"].tolist()
+            == best[::2]
+        )
