@@ -18,8 +18,6 @@ class ExpertSettings(LoopSettings):
     """Dropout in the extended expert's head."""
     max_samples: PositiveInt = 1_000_000
     """Train on a seeded draw of this many samples where there are more."""
-    replay: NonNegativeFloat = 1.0
-    """With `--from` or `--refit`: how many samples that it knows are mixed in for each new one."""
     warm_rate: PositiveFloat = 0.25
     """With `--from` or `--refit`: the share of `learning_rate` to train at."""
     epochs: PositiveInt = 20

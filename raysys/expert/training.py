@@ -52,6 +52,10 @@ class ExpertTask:
         return measure_all(self.validation.label, expit(team.map_rows(score, len(self.validation))))
 
 
+def sized_for(settings: ExpertSettings, samples: int) -> ExpertSettings:
+    return settings.model_copy(update={"batch_size": min(settings.batch_size, max(16, samples // MIN_STEPS))})
+
+
 def train_expert(
     store: FeatureStore,
     train: Samples,
@@ -68,6 +72,5 @@ def train_expert(
         assign(expert.state_dict(), expert.state_dict() | inherited)
     # The DGL wheel that works with this Python has no GPU kernels.
     expert.to("cpu" if settings.engine == "dgl" else best_device())
-    batch_size = min(settings.batch_size, max(16, len(train) // MIN_STEPS))
     task = ExpertTask(expert, store, train, validation)
-    return expert, fit(task, settings.model_copy(update={"batch_size": batch_size}), seed, monitor)
+    return expert, fit(task, settings if inherited else sized_for(settings, len(train)), seed, monitor)

@@ -81,12 +81,14 @@ def fit_constants(
     item_columns = [column for column in columns.item_columns if column.kind != "text"]
     constants = Constants(
         columns=columns,
-        items=Vocabulary.fit(item_columns, log.items.filter(item_events[1:] > 0), earlier and earlier.items),
+        items=Vocabulary.fit(
+            item_columns, log.items.filter(item_events[1:] > 0), earlier.items if earlier else None
+        ),
         users=Vocabulary.fit(
-            columns.user_columns, log.users.filter(user_events[1:] > 0), earlier and earlier.users
+            columns.user_columns, log.users.filter(user_events[1:] > 0), earlier.users if earlier else None
         ),
         context=Vocabulary.fit(
-            columns.context_columns, log.context.take(trained), earlier and earlier.context
+            columns.context_columns, log.context.take(trained), earlier.context if earlier else None
         ),
         item_ids=int(_id_rows(item_events).max()) + 1,
         user_ids=int(_id_rows(user_events).max()) + 1,

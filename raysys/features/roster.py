@@ -19,7 +19,7 @@ class Roster(BaseModel, frozen=True):
 
     @classmethod
     def of(cls, store: FeatureStore) -> Self:
-        last = np.searchsorted(store.clock.position, store.constants.train_end) - 1
+        last = int(np.searchsorted(store.clock.position[:-1], store.constants.train_end)) - 1
 
         def owners(entities: Entities, names: list[str]) -> list[str]:
             return [names[row] for row in np.flatnonzero(entities.id)]
@@ -28,7 +28,7 @@ class Roster(BaseModel, frozen=True):
             constants=store.constants,
             items=owners(store.items, store.item_names["id"].to_pylist()),
             users=owners(store.users, store.user_names["id"].to_pylist()),
-            until=int(store.clock.time[min(last, len(store.clock.time) - 1)]),
+            until=int(store.clock.time[last]),
         )
 
     def rows_in(self, earlier: Roster) -> dict[str, Array]:
