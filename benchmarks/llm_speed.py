@@ -17,9 +17,11 @@ from peft import LoraConfig, get_peft_model
 from transformers import AutoModelForCausalLM
 
 from benchmarks.harness import DEVICE, machine, open_run, race
+from raysys.ctr.injection import InjectedLlm
 from raysys.ctr.tuning import Advised, prepare_tuning
 from raysys.data.schema import Split
 from raysys.expert.model import consult
+from raysys.llm.backbone import Backbone
 from raysys.training.loop import fit
 from raysys.training.monitor import Monitor
 
@@ -83,13 +85,10 @@ class Peer:
         return score
 
 
-def draw_rounds(source, split, count, settings):
+def draw_rounds(draw, split, count, settings):
     """Our samples and the peer's for each round. The warm-up round is small."""
     sizes = [(32, 4)] + [(count, THEIRS)] * ROUNDS
-    ours = [
-        source.take(source.draw(split, size, settings.run_length, seed))
-        for seed, (size, _) in enumerate(sizes, 100)
-    ]
+    ours = [draw(split, size, settings.run_length, seed) for seed, (size, _) in enumerate(sizes, 100)]
     random = np.random.default_rng(0)
     return ours, [
         some[random.permutation(len(some))[:size]] for some, (_, size) in zip(ours, sizes, strict=True)
@@ -102,38 +101,47 @@ def tokens_per_sample(prompter, rounds):
     )
 
 
-def main(run: str) -> None:
-    predictor, source = open_run(run)
-    store, scorer = predictor.store, predictor.llm
-    backbone, settings = scorer.card.source.within(predictor.folder), scorer.card.settings
+def races(store, expert, draw, backbone, settings):
+    """`draw` gives samples for a split, a count, a run length and a seed."""
     settings = settings.model_copy(update={"minutes": None, "epochs": 1})
-    flat = scorer.model.prompter(store, settings.model_copy(update={"layout": "flat", "pack_tokens": 1}))
+    model = InjectedLlm(Backbone(backbone, settings, training=False), expert.token_width)
+    model.backbone.freeze(settings.cache_mib)
+    masked = model.prompter(store, settings)
+    flat = model.prompter(store, settings.model_copy(update={"layout": "flat", "pack_tokens": 1}))
 
-    ours, theirs = draw_rounds(source, Split.TRAIN, TRAINED, settings)
-    masked_tokens, flat_tokens = (tokens_per_sample(p, ours[1:]) for p in (scorer.prompter(store), flat))
+    ours, theirs = draw_rounds(draw, Split.TRAIN, TRAINED, settings)
+    masked_tokens, flat_tokens = (tokens_per_sample(prompter, ours[1:]) for prompter in (masked, flat))
     print(f"Tokens a sample: {masked_tokens:.0f} masked, {flat_tokens:.0f} flat")
-    first = prepare_tuning(store, predictor.expert, ours[0], ours[0][:2], backbone, settings, seed=0)
+    first = prepare_tuning(store, expert, ours[0], ours[0][:2], backbone, settings, seed=0)
 
     def train(number):
-        task = replace(first, train=Advised(ours[number], consult(predictor.expert, store, ours[number])))
+        task = replace(first, train=Advised(ours[number], consult(expert, store, ours[number])))
         return fit(task, settings, 0, Monitor()).samples
 
     peer = Peer(backbone, settings, first.model.backbone.dtype, flat)
     peers = {f"peft, batches of {size}": peer.trainer(theirs, size) for size in PEER_BATCHES}
     race(f"LoRA training ({first.model.backbone.dtype}; {machine()})", train, peers, ROUNDS)
 
-    ours, theirs = draw_rounds(source, Split.TEST, SCORED, settings)
+    ours, theirs = draw_rounds(draw, Split.TEST, SCORED, settings)
 
     def score(number):
-        scorer.model.backbone.cache.clear()
-        return len(
-            scorer.read(store, ours[number], consult(predictor.expert, store, ours[number]).token).answer
-        )
+        model.backbone.cache.clear()
+        return len(model.read(masked, ours[number], consult(expert, store, ours[number]).token).answer)
 
-    peer = Peer(backbone, settings, scorer.model.backbone.dtype, flat)
+    peer = Peer(backbone, settings, model.backbone.dtype, flat)
     peer.model = peer.model.merge_and_unload().eval()
     peers = {f"Transformers, batches of {size}": peer.scorer(theirs, size) for size in PEER_BATCHES}
-    race(f"Scoring ({scorer.model.backbone.dtype}; {machine()})", score, peers, ROUNDS)
+    race(f"Scoring ({model.backbone.dtype}; {machine()})", score, peers, ROUNDS)
+
+
+def main(run: str) -> None:
+    predictor, source = open_run(run)
+    card = predictor.llm.card
+
+    def draw(*arguments):
+        return source.take(source.draw(*arguments))
+
+    races(predictor.store, predictor.expert, draw, card.source.within(predictor.folder), card.settings)
 
 
 if __name__ == "__main__":

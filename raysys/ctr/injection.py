@@ -77,8 +77,13 @@ class InjectedLlm(nn.Module):
     @torch.inference_mode()
     def read(self, prompter: Prompter, samples: Samples, tokens_QE: Array) -> Reading:
         out = np.zeros((2, len(samples)), np.float32)
-        for rows, pack in prompter.packs(samples):
-            out[:, rows] = torch.stack(self.logits(self(pack, tokens_QE[rows]), prompter)).cpu().numpy()
+        # Results are fetched at the end, so that a GPU works on one pack while the next is put together.
+        read = [
+            (rows, torch.stack(self.logits(self(pack, tokens_QE[rows]), prompter)))
+            for rows, pack in prompter.packs(samples)
+        ]
+        for rows, logits_2Q in read:
+            out[:, rows] = logits_2Q.cpu().numpy()
         return Reading(*out)
 
     def prompter(self, store: FeatureStore, settings: LlmSettings) -> Prompter:
