@@ -1,9 +1,11 @@
-"""A seeded log in the shape of MovieLens 25M. Usage: python -m benchmarks.generate movies.csv OUT [SHARE [SEED]]
+"""A seeded log in the shape of MovieLens 25M.
+
+Usage: python -m benchmarks.generate movies.csv OUT [SHARE [SEED]]
 
 At a SHARE of 1 it has 162,541 users and 25,000,095 ratings over the given catalog. Each user has at least 20,
 with a median near 71, and one has 32,202. Ratings come in bursts between 1995 and 2019.
 
-The planted signal: a rating is the film's quality, plus the user's bias, plus the user's taste for its genres,
+The planted signal: a rating is the film's quality, plus the user's bias, plus their taste for its genres,
 plus noise. truth.json has the AUC, on the last tenth of the log, of those true terms with and without the
 taste. A model that beats the second has found the taste.
 """
@@ -79,7 +81,7 @@ def generate(catalog: Path, out: Path, share: float = 1, seed: int = 0) -> dict[
     truth = {name: roc_auc_score(ratings[last] > 3, term) for name, term in terms.items()}
     (out / "truth.json").write_text(json.dumps(truth))
     print(
-        f"{len(users):,} ratings of {len(counts):,} users; median {np.median(counts):g}, most {counts.max():,}"
+        f"{len(users):,} ratings, {len(counts):,} users; median {np.median(counts):g}, most {counts.max():,}"
     )
     return truth
 

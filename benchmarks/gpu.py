@@ -1,7 +1,7 @@
 """The GPU tests and benchmarks, without Ray. Usage: python -m benchmarks.gpu [DATA [section.key=value ...]]
 
-It runs the tests of the packages that do not know Ray. Then, with the `gpu` preset, it embeds the items of DATA
-(by default the demo's), trains the expert, and races the language model as `benchmarks.llm_speed` does.
+It runs the tests of the packages that do not know Ray. Then, with the `gpu` preset, it embeds the items of
+DATA (by default the demo's), trains the expert, and races the language model as `benchmarks.llm_speed` does.
 """
 
 import subprocess

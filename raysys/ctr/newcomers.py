@@ -12,7 +12,7 @@ from raysys.ctr.folder import IMPUTERS, REDUCTION, EncoderCard
 from raysys.data.entities import Entity
 from raysys.data.pairs import moments, parse_entities, parse_events
 from raysys.data.schema import Column
-from raysys.errors import InputError
+from raysys.errors import InputError, warn
 from raysys.features.additions import with_events, with_items, with_users
 from raysys.features.store import FeatureStore
 from raysys.knowledge.reduction import Reduction
@@ -38,6 +38,8 @@ class Newcomers:
         columns = store.constants.columns
         items = parse_entities(table, "item", columns)
         items = self._imputed("item", _new_rows(items, store.item_rows(items["id"])), columns.item_columns)
+        if not len(items):
+            return store
         texts = describe_items(items, columns.item_columns)
         vectors = np.zeros((len(texts), store.constants.text_width), np.float32)
         if any(texts) and self._encoder and self._reduction:
@@ -61,6 +63,8 @@ class Newcomers:
                 f"Row {wild[0] + 1} of the history has the rating {ratings[wild[0]]:g}, and the model was "
                 f"trained on {low:g} to {high:g}. Use that scale."
             )
+        if len(odd := np.flatnonzero((ratings < low) | (ratings > high))):
+            warn(f"The history has the rating {ratings[odd[0]]:g}, outside training's {low:g} to {high:g}.")
         if len(ids := events["user"].filter(store.user_rows(events["user"]) == 0).unique()):
             store = with_users(store, pa.table({"id": ids}), np.tile(constants.users.unknown, (len(ids), 1)))
         if len(ids := events["item"].filter(store.item_rows(events["item"]) == 0).unique()):

@@ -198,16 +198,20 @@ class Predictor:
         context: Mapping[str, Sequence[Any]],
     ) -> pa.Table:
         """What `parse_pairs` gives. Context that is left out is unknown."""
-        columns = self.store.constants.columns
-        known = [column.name for column in columns.context_columns]
-        if unknown := [name for name in context if name not in known]:
-            raise InputError(
-                f"{unknown[0]} is not context of this model, which has: {', '.join(known) or 'none'}."
-            )
+        known, columns = self.check_context(context), self.store.constants.columns
         cells = dict.fromkeys(known, [None] * len(users)) | {**context, "user": users, "item": items}
         return parse_pairs(
             arrow_table(cells | ({"timestamp": times} if times else {})), columns, "the request"
         )
+
+    def check_context(self, names: Iterable[str]) -> list[str]:
+        """All the model's own names."""
+        known = [column.name for column in self.store.constants.columns.context_columns]
+        if unknown := [name for name in names if name not in known]:
+            raise InputError(
+                f"{unknown[0]} is not context of this model, which has: {', '.join(known) or 'none'}."
+            )
+        return known
 
     def _asked(self, user: Id, items: Array, timestamp: Time, context: Context) -> tuple[Queries, Array]:
         cells = {name: [value] for name, value in (context or {}).items()}

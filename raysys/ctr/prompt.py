@@ -6,8 +6,9 @@ a control token, and the slot is found by position.
 
 import re
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
-from typing import Any
+from copy import copy
+from functools import lru_cache, partial
+from typing import Any, Self
 
 import numpy as np
 
@@ -34,8 +35,8 @@ class Prompter:
     ) -> None:
         self.tokenizer, self.store, self.settings = tokenizer, store, settings
         self.masked = settings.layout == "masked"
-        self._tokens = lru_cache(100_000)(self._tokenise)
-        self._whole_title = lru_cache(100_000)(self._tokenise_title)
+        self._tokens = lru_cache(100_000)(partial(_tokenise, tokenizer))
+        self._titles: dict[int, Tokens] = {}
         constants = store.constants
         recent, extra = min(settings.recent, constants.recent), constants.retrieved + constants.liked
         self.slots = np.r_[:recent, constants.recent : constants.recent + extra]
@@ -69,6 +70,12 @@ class Prompter:
             )
         self.title_tokens = min(TITLE_TOKENS, spare // titles)
         self.line_span = self.title_tokens + max(map(len, self.verdicts))
+
+    def over(self, store: FeatureStore) -> Self:
+        """The same prompter for a store that adds to its own."""
+        other = copy(self)
+        other.store, other._titles = store, self._titles if store.items is self.store.items else {}
+        return other
 
     def packs(self, samples: Samples) -> Iterator[tuple[Array, Pack]]:
         """Packs that hold each sample once, with the rows that their questions stand for."""
@@ -160,18 +167,16 @@ class Prompter:
         return [*self._title(line[0]), *self.verdicts[line[1]]]
 
     def _title(self, item: int) -> Tokens:
-        return self._whole_title(item)[: self.title_tokens]
+        if item not in self._titles:
+            name, title = (column[item].as_py() for column in self.store.item_names.columns)
+            text = _YEAR.sub("", (title or (f"Item {name}" if name else "A new item"))[:TITLE_CHARACTERS])
+            self._titles[item] = self._tokens(" ".join(text.split()))
+        return self._titles[item][: self.title_tokens]
 
-    def _tokenise_title(self, item: int) -> Tokens:
-        name, title = (column[item].as_py() for column in self.store.item_names.columns)
-        text = _YEAR.sub("", (title or (f"Item {name}" if name else "A new item"))[:TITLE_CHARACTERS])
-        return self._tokenise(" ".join(text.split()))
 
-    def _tokenise(self, text: str) -> Tokens:
-        ids: list[int] = self.tokenizer(text, add_special_tokens=False, split_special_tokens=True)[
-            "input_ids"
-        ]
-        return ids
+def _tokenise(tokenizer: Any, text: str) -> Tokens:
+    ids: list[int] = tokenizer(text, add_special_tokens=False, split_special_tokens=True)["input_ids"]
+    return ids
 
 
 def _chat_frame(tokenizer: Any) -> tuple[str, str, tuple[str, str]]:

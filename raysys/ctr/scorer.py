@@ -28,10 +28,8 @@ class LlmScorer:
         return InjectedLlm.load(self.folder / LLM, source, self.card.settings, self.token_width)
 
     def prompter(self, store: FeatureStore) -> Prompter:
-        prompter = self._prompter
-        if prompter is None or prompter.store is not store:
-            prompter = self._prompter = self.model.prompter(store, self.card.settings)
-        return prompter
+        self._prompter = self._prompter or self.model.prompter(store, self.card.settings)
+        return self._prompter.over(store)
 
     def read(self, store: FeatureStore, samples: Samples, tokens: Array) -> Reading:
         return self.model.read(self.prompter(store), samples, tokens)

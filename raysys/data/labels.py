@@ -20,7 +20,7 @@ class Labels:
     """Whether there are the tables `late` (impressions, and the later time of their first reaction) and
     `orphans` (reactions to no impression)."""
     above: float = 0
-    events: list[str] = field(default_factory=list)
+    events: dict[str, bool] = field(default_factory=dict)
 
 
 def choose_labels(
@@ -120,7 +120,7 @@ def from_events(
         words,
         "Choose other events with --positive, or check that they follow an impression.",
         delayed=True,
-        events=wanted,
+        events={kind: kind in wanted for kind in kinds},
     )
 
 

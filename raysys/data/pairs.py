@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
+from raysys.arrays import Array
 from raysys.data import cells, clean, features, times
 from raysys.data.database import Table, shared
 from raysys.data.entities import Entity, identity
@@ -12,7 +13,7 @@ from raysys.data.frames import arrow_table
 from raysys.data.reader import adopt
 from raysys.data.roles import candidates, matching
 from raysys.data.schema import Schema
-from raysys.errors import InputError
+from raysys.errors import InputError, suggestion
 
 WRITE_ISO = "Write times as in 2024-01-31T09:30:00Z, or as seconds since 1970."
 _CLEAN: dict[str, clean.Reader] = {"category": clean.names, "number": clean.numbers}
@@ -41,12 +42,16 @@ def parse_events(table: pa.Table, schema: Schema, source: str = "the history") -
     if schema.feedback == "ratings":
         labels, wrong, needed = ratings > schema.positive_above, np.isnan(ratings), "a rating"
     else:
-        kinds, positive = parsed["event"].to_pylist(), schema.positive_events
-        reacted = [not (kind and positive) or kind.lower() in positive for kind in kinds]
-        ratings = np.where(np.isnan(ratings) | (schema.feedback == "positives"), reacted, ratings)
-        labels, wrong, needed = ratings == 1, ~np.isin(ratings, (0, 1)), "a rating of 0 or 1"
+        if schema.feedback == "clicks":
+            ratings = np.where(np.isnan(ratings), _reactions(parsed, ratings, schema, source), ratings)
+            wrong, needed = ~np.isin(ratings, (0, 1)), "a rating of 0 or 1"
+        else:
+            ratings, wrong, needed = np.ones(len(ratings)), ratings == 0, "to be positive"
+        labels = ratings == 1
     if wrong.any():
-        raise InputError(f"Row {wrong.argmax() + 1} of {source} needs {needed}, as the training log had.")
+        raise InputError(
+            f"Row {wrong.argmax() + 1} of {source} needs {needed}, like the training log's events."
+        )
     time = parsed["time"] if schema.timed else pa.nulls(len(parsed), pa.int64())
     if 0 < time.null_count < len(time):
         row = time.is_null().index(True).as_py() + 1
@@ -78,6 +83,18 @@ def _clean(table: pa.Table, schema: Schema, more: dict[str, tuple[str, clean.Rea
     if any(matching(headers, [header]) not in ([], [role]) for role, header in schema.roles.items()):
         return None
     return clean.read(table, readers | more)
+
+
+def _reactions(parsed: pa.Table, ratings: Array, schema: Schema, source: str) -> Array:
+    """Whether each event that has no rating is positive. One that has no kind either is a click."""
+    reacted = np.ones(len(parsed))
+    for row, kind in enumerate(parsed["event"].to_pylist()):
+        if kind and np.isnan(ratings[row]):
+            if kind.lower() not in schema.events:
+                advice = suggestion(kind, schema.events) if schema.events else "Give a rating of 0 or 1."
+                raise InputError(f"Row {row + 1} of {source}: the training log had no event {kind}. {advice}")
+            reacted[row] = schema.events[kind.lower()]
+    return reacted
 
 
 def _events(table: pa.Table, schema: Schema, source: str) -> pa.Table:

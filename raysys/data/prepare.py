@@ -106,7 +106,7 @@ def convert(reader: Reader, dataset: Dataset, given: DataSettings, out: Path) ->
             context_columns=context,
             roles=roles | ({"title": title} if (title := settings.columns.get("title")) else {}),
             positive_above=labels.above,
-            positive_events=labels.events,
+            events=labels.events,
             seed=0 if timed else settings.seed,
         ),
         ignored=ignored,

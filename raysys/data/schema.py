@@ -68,8 +68,8 @@ class Schema(BaseModel, frozen=True):
     """The header that the log used for each role."""
     positive_above: float = 3
     """Where the feedback is ratings."""
-    positive_events: list[str] = []
-    """Where it is clicks that came from an event column."""
+    events: dict[str, bool] = {}
+    """Where it is clicks that came from an event column: whether each kind is positive."""
     seed: int = 0
     """What drew the order and the splits, where the log has no times."""
 

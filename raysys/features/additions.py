@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from raysys.arrays import Array, rank_in_run
-from raysys.features.histories import Histories
+from raysys.features.histories import UNDATED, Histories, counts_below
 from raysys.features.statistics import QUALITY
 from raysys.features.store import Entities, FeatureStore, numbered
 
@@ -57,7 +57,7 @@ def with_events(
 ) -> FeatureStore:
     """Events without times follow their user's last one in the order given, at the usual gap.
 
-    One that the store already has, at the same time, is passed over. Item statistics do not change.
+    One that repeats a user, an item and a time is passed over. Item statistics do not change.
     """
     constants, known = store.constants, store.histories
     order = np.lexsort((time.filled(0), user))
@@ -70,7 +70,7 @@ def with_events(
         asked._replace(user=nobody, seen=nobody), np.tile(constants.context.unknown, (len(order), 1))
     )
     added = {
-        "position": asked.horizon,
+        "position": np.where(untimed, UNDATED, asked.horizon),
         "item": asked.item,
         "time": times,
         "rating": constants.standardised(rating[order]),
@@ -78,11 +78,17 @@ def with_events(
         "level": constants.level_of(rating[order]),
         "expected": samples.statistics[:, QUALITY],
     }
-    first = known.start[asked.user] + asked.seen
-    places = known.start[asked.user] + store.ask(asked.user, asked.item, np.ma.array(times + 1)).seen
-    new = np.array(
-        [n not in known.item[a:b] for n, a, b in zip(asked.item, first, places, strict=True)], bool
+    first, places = (
+        known.start[asked.user] + counts_below(known.time, known.start, asked.user, times + step)
+        for step in (0, 1)
     )
+    new = np.ones(len(order), bool)
+    if not untimed.any():
+        new[:] = False
+        new[np.unique(np.stack([asked.user, asked.item, times]), axis=1, return_index=True)[1]] = True
+        new &= np.array(
+            [n not in known.item[a:b] for n, a, b in zip(asked.item, first, places, strict=True)], bool
+        )
     counts = np.bincount(asked.user[new], minlength=len(known.start) - 1)
     histories = Histories(
         start=known.start + np.cumulative_sum(counts, include_initial=True),

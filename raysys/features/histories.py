@@ -14,6 +14,8 @@ from raysys.arrays import Array, run_starts
 # A running mean starts from this many imagined events at the prior.
 ITEM_PRIOR_EVENTS = 8.0
 USER_PRIOR_EVENTS = 4.0
+UNDATED = 2**31 - 1
+"""The position of an event that was handed in without a time, after all of its user's others."""
 
 
 class Events(NamedTuple):

@@ -13,7 +13,7 @@ from pydantic import BaseModel
 
 from raysys.arrays import Array, map_arrays, save_arrays
 from raysys.data.schema import Schema
-from raysys.features.histories import Clock, Histories, Tallies, counts_below
+from raysys.features.histories import UNDATED, Clock, Histories, Tallies, counts_below
 from raysys.features.samples import Samples
 from raysys.features.scan import Found, Queries, Setup, scan
 from raysys.features.statistics import statistics_width
@@ -105,8 +105,10 @@ class FeatureStore:
         untimed = np.ma.getmaskarray(time)
         times = np.where(untimed, latest + self.constants.median_gap, time.data)
         horizon = np.where(untimed, self.clock.position[-1], self.clock.horizon(times))
-        seen = np.where(untimed, stop - start, counts_below(histories.time, histories.start, user, times))
-        return Queries(user, item, times, horizon, seen)
+        seen = counts_below(histories.time, histories.start, user, times)
+        # Undated events are hidden only along with one that came before them.
+        dated = self.at(user, item, times, np.full(len(user), UNDATED)).seen
+        return Queries(user, item, times, horizon, np.where(untimed | (seen >= dated), stop - start, seen))
 
     def at(self, user: Array, item: Array, time: Array, horizon: Array) -> Queries:
         """Queries that see the events before these places in the log."""

@@ -67,6 +67,7 @@ class Earlier:
             "features.recent": (constants.recent, features.recent),
             "features.retrieved": (constants.retrieved, features.retrieved),
             "features.pooled": (constants.pooled, features.pooled),
+            "features.liked": (constants.liked, features.liked if constants.liked else 0),
             "the feedback": (was.feedback, schema.feedback),
             "--positive-above": (was.positive_above, schema.positive_above),
             "having timestamps": (was.timed, schema.timed),

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from raysys.arrays import Array, map_arrays, save_arrays
 from raysys.ctr.folder import REDUCTION, TEXTS, EncoderCard
+from raysys.errors import InputError
 from raysys.knowledge.reduction import Reduction
 from raysys.pipeline.actors import Work, map_blocks
 from raysys.pipeline.cluster import Cluster
@@ -43,6 +44,8 @@ def embed_items(
     raw = _embedded([texts[row] for row in np.flatnonzero(wanted)], encoder, cluster, display)
     reduction = Reduction(**map_arrays(earlier / REDUCTION)) if earlier else Reduction.fit(raw, dimensions)
     vectors = reduction(raw.reshape(-1, len(reduction.centre)), wanted)
+    if earlier and vectors.shape[1] != min(dimensions or len(reduction.centre), len(reduction.centre)):
+        raise InputError(f"The model of --from has knowledge.dimensions={vectors.shape[1]}. Give the same.")
     for row in np.flatnonzero(kept):
         vectors[row] = known[digests[row]]
     save_arrays(reduction._asdict(), out / REDUCTION)

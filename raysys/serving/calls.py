@@ -6,10 +6,11 @@ from typing import Any
 import pyarrow as pa
 
 from raysys.ctr.cascade import Cascade
+from raysys.ctr.picks import CANDIDATES
 from raysys.ctr.predictor import Predictor
 from raysys.data.frames import arrow_table
-from raysys.errors import InputError
-from raysys.serving.schemas import MAX_COLUMNS, Event, ModelCard, Predict, Rank, Recommend
+from raysys.errors import InputError, warn
+from raysys.serving.schemas import MAX_COLUMNS, MAX_ITEMS, Event, ModelCard, Predict, Rank, Recommend
 
 type Call = Predict | Rank | Recommend
 
@@ -18,8 +19,8 @@ def plan(predictor: Predictor, call: Call) -> Cascade:
     users = [pair.user for pair in call.pairs] if isinstance(call, Predict) else [call.user]
     if call.history or call.new_users or call.new_items:
         predictor = predictor.about(users).knowing(
-            items=_table(call.new_items, "new_items"),
-            users=_table(call.new_users, "new_users"),
+            items=_table(call.new_items, "new_items", "item"),
+            users=_table(call.new_users, "new_users", "user"),
             history=_history(call.history, users),
         )
     if isinstance(call, Rank):
@@ -30,10 +31,18 @@ def plan(predictor: Predictor, call: Call) -> Cascade:
         )
     own = [pair.context or {} for pair in call.pairs]
     names = column_names([call.context, *own], "context")
+    predictor.check_context(names)
     context = {name: [row.get(name, call.context.get(name)) for row in own] for name in names}
     times = [pair.timestamp or call.timestamp for pair in call.pairs]
     pairs = predictor.pairs(users, [pair.item for pair in call.pairs], times if any(times) else None, context)
     return predictor.scoring(pairs, call.scorer)
+
+
+def rows_in(call: Call) -> int:
+    """About how many the expert will score."""
+    if isinstance(call, Recommend):
+        return min(MAX_ITEMS, len(call.allow) if call.allow else 5 * max(call.k, CANDIDATES))
+    return len(call.pairs if isinstance(call, Predict) else call.items)
 
 
 def answer(call: Call, result: pa.Table) -> dict[str, Any]:
@@ -66,9 +75,11 @@ def column_names(rows: Sequence[Mapping[str, Any]], field: str) -> list[str]:
     return names
 
 
-def _table(rows: Sequence[Mapping[str, Any]], field: str) -> pa.Table | None:
+def _table(rows: Sequence[Mapping[str, Any]], field: str, role: str = "") -> pa.Table | None:
     if not rows:
         return None
+    if role and (lacking := [place for place, row in enumerate(rows) if not row]):
+        raise InputError(f"{field}[{lacking[0]}]: It is empty. Give its {role} and its features.")
     return arrow_table({name: [row.get(name) for row in rows] for name in column_names(rows, field)})
 
 
@@ -78,4 +89,7 @@ def _history(events: list[Event], users: list[str]) -> pa.Table | None:
         if len(set(users)) != 1:
             raise InputError("history: the pairs are not of one user, so give each event its user.")
         rows = [{"user": users[0]} | row for row in rows]
+    asked = set(users)
+    if stranger := next((row["user"] for row in rows if row["user"] not in asked), None):
+        warn(f"history has events of the user {stranger}, whom the request is not about.")
     return _table(rows, "history")

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -83,6 +84,16 @@ class Job:
         for place, found in fills.items():
             for row, chance in zip(found.rows.tolist(), found.confidence.tolist(), strict=True):
                 confidence[row][self.names[place]] = chance
-        left = [name for name in self.names if any(row.get(name, "") is None for row in rows)]
-        warnings = [f"The imputer has no values for {', '.join(left)}, so nulls there stay."] if left else []
-        return {"rows": rows, "confidence": confidence, "warnings": warnings}
+        return {"rows": rows, "confidence": confidence, "warnings": list(self._warnings(rows))}
+
+    def _warnings(self, filled: list[dict[str, Any]]) -> Iterator[str]:
+        unknown = [name for place, name in enumerate(self.names) if place not in self.fields]
+        if unknown:
+            yield f"The imputer has no column {' or '.join(unknown)}, and passes it over."
+        for name in self.names:
+            if name not in unknown and any(row.get(name, "") is None for row in filled):
+                yield f"The imputer learned no values for {name}, so nulls there stay."
+        for target, field in enumerate(self.filler.fields):
+            if field.numeric and (grid := self.gaps.grid):
+                for row in np.setdiff1d(np.flatnonzero(grid.filled[:, target]), grid.known(target))[:1]:
+                    yield f"rows[{self.gaps.rows[row]}].{field.name} is not a {field.kind}, and went unused."

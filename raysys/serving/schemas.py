@@ -31,7 +31,11 @@ Id = Annotated[
 Time = Annotated[str, Field(min_length=1, max_length=64, coerce_numbers_to_str=True), _text_or_number(64)]
 Text = Annotated[str, Field(max_length=MAX_TEXT)]
 Cell = Text | StrictBool | StrictInt | StrictFloat | Annotated[list[Text | StrictInt], _at_most(200)] | None
-Row = Annotated[dict[Annotated[str, Field(max_length=MAX_ID)], Cell], Field(max_length=MAX_COLUMNS)]
+Short = Annotated[str, Field(max_length=MAX_ID)]
+Row = Annotated[dict[Short, Cell], Field(max_length=MAX_COLUMNS)]
+# A request's context is repeated for each of its pairs, so its cells are small.
+Trait = Short | StrictBool | StrictInt | StrictFloat | Annotated[list[Short | StrictInt], _at_most(16)] | None
+Context = Annotated[dict[Short, Trait], Field(max_length=MAX_COLUMNS)]
 Ids = Annotated[list[Id], _at_most(MAX_ITEMS)]
 
 
@@ -56,7 +60,7 @@ class Question(Body):
     """The default is the language model, where the model has one."""
     timestamp: Time | None = None
     """ISO 8601, or seconds since 1970. It hides the events at or after it."""
-    context: Row = {}
+    context: Context = {}
     """Values of the model's context columns."""
     history: Annotated[list[Event], _at_most(MAX_HISTORY)] = []
     """Events since training."""
@@ -70,7 +74,7 @@ class Pair(Body):
     user: Id
     item: Id
     timestamp: Time | None = None
-    context: Row | None = None
+    context: Context | None = None
     """Like `timestamp`, it overrides the request's own for this pair."""
 
 

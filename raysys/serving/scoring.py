@@ -14,8 +14,8 @@ from raysys.ctr.cascade import Cascade, Referral, advise, correct
 from raysys.ctr.predictor import Predictor
 from raysys.errors import warnings_collected
 from raysys.serving import metrics
-from raysys.serving.calls import Call, answer, model_card, plan
-from raysys.serving.schemas import ModelCard
+from raysys.serving.calls import Call, answer, model_card, plan, rows_in
+from raysys.serving.schemas import MAX_ITEMS, ModelCard
 from raysys.serving.worker import CALLERS, Refusal, Worker, attempt, refusal, together
 
 # A long request takes turns with the others, this many rows at a time, and stops when its caller has gone.
@@ -47,8 +47,11 @@ class Scoring:
             outcome = await self._correct(Referral(cascade, cascade.shortlist[start : start + LLM_ROWS]))
             if isinstance(outcome, Exception):
                 return refusal(outcome)
-        self.metrics.ids("user", cascade.queries.user)
-        self.metrics.ids("item", cascade.queries.item)
+        trained, users, items = self.predictor.store, cascade.queries.user, cascade.queries.item
+        if cascade.store is not trained:
+            users = trained.user_rows(cascade.store.user_names["id"])[users]
+        self.metrics.ids("user", users)
+        self.metrics.ids("item", items * (items < len(trained.item_names)))
         self.metrics.scores(expit(cascade.logits))
         return answer(call, cascade.result()) | {
             "version": self.predictor.version,
@@ -57,7 +60,11 @@ class Scoring:
         }
 
     # Nobody waits for company: a batch is whatever arrived while the last one ran.
-    @serve.batch(max_batch_size=CALLERS, batch_wait_timeout_s=0)
+    @serve.batch(
+        max_batch_size=MAX_ITEMS,
+        batch_wait_timeout_s=0,
+        batch_size_fn=lambda calls: sum(max(rows_in(call), MAX_ITEMS // CALLERS) for call in calls),
+    )
     async def _advise(self, calls: list[Call]) -> list[Planned | Exception]:
         predictor = self.predictor
 

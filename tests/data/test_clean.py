@@ -55,8 +55,8 @@ def test_clean_cells_are_read_as_the_database_reads_them(rows):
         ({"positive_above": 3.5}, {"Stars": ["3,5", "4"]}, [0, 1]),
         ({"feedback": "clicks"}, {"rating": [0, None]}, [0, 1]),
         ({"feedback": "clicks", "roles": {"rating": "hit"}}, {"hit": [False, True]}, [0, 1]),
-        ({"feedback": "clicks", "positive_events": ["buy"]}, {"event": ["view", "Buy"]}, [0, 1]),
-        ({"feedback": "positives"}, {"rating": [0, 7]}, [1, 1]),
+        ({"feedback": "clicks", "events": {"buy": True, "view": False}}, {"event": ["view", "Buy"]}, [0, 1]),
+        ({"feedback": "positives"}, {"rating": [None, 7]}, [1, 1]),
     ],
 )
 def test_events_get_the_labels_of_the_training_log(schema, cells, labels):
@@ -71,6 +71,8 @@ def test_events_get_the_labels_of_the_training_log(schema, cells, labels):
     [
         ("ratings", {"rating": [1, None]}, "Row 2 of the history needs a rating"),
         ("ratings", {"rating": ["1", "good"]}, "'good'"),
+        ("positives", {"rating": [1, 0]}, "Row 2 of the history needs to be positive"),
+        ("clicks", {"event": ["view", "view"]}, "no event view"),
         ("clicks", {"rating": [1, 5]}, "0 or 1"),
         ("clicks", {"timestamp": [1_700_000_000, None]}, "for every event, or for none"),
     ],

@@ -47,7 +47,7 @@ def test_missing_events_are_put_back_in_their_place(built, user, places, cut, de
     store = built.store
     events = np.random.default_rng(0).permutation(store.histories.start[user] + np.array(list(places), int))
     # Those that it still has are sent too, as a caller would send a user's latest events.
-    restored = handed(without(store, events[::2]), store, events)
+    restored = handed(without(store, events[::2]), store, np.tile(events, 2))
     for time in (None, int(store.histories.time[store.histories.start[user] + cut]) + delay):
         assert_same(graphs(restored, user, time), graphs(store, user, time))
 
@@ -66,6 +66,14 @@ def test_events_without_times_follow_the_last_in_the_order_given(built):
     assert longer.item[last + 1 : last + 4].tolist() == store.histories.item[events].tolist()
     assert np.diff(longer.time[last : last + 4]).tolist() == [store.constants.median_gap] * 3
     assert longer.start[4] == last + 4
+
+
+def test_events_without_times_are_hidden_only_with_an_earlier_one(built):
+    store = built.store
+    last = store.histories.start[4] - 1
+    longer, own = handed(store, store, last - np.arange(3), timed=False), np.diff(store.histories.start)[3]
+    times = np.ma.array(store.histories.time[last] + np.arange(2))
+    assert longer.ask(np.array([3, 3]), ITEMS[:2], times).seen.tolist() == [own - 1, own + 3]
 
 
 def test_a_store_of_some_users_describes_them_alike(built):

@@ -137,6 +137,7 @@ def test_impute_fills_nulls_as_python_does_whatever_else_is_asked(server, impute
         {"genres": "Drama"},
     ]
     assert "note" in found["warnings"][0]
+    assert "rows[0].price" in server.ask("impute", rows=[{"price": "ten", "genres": None}])["warnings"][0]
 
 
 def test_the_model_is_described(server, predictor):
@@ -172,6 +173,7 @@ RANK = {"user": "u1", "items": ["001"]}
         ("rank", RANK | {"timestamp": "soon"}, "'soon' as its timestamp"),
         ("rank", RANK | {"context": {"os": "x"}}, "os is not context"),
         ("rank", RANK | {"context": {"device": {}}}, "^context.device: Input should be text"),
+        ("rank", RANK | {"context": {"device": "x" * 300}}, "^context.device"),
         ("rank", RANK | {"history": [{"item": "1"}]}, "history needs a rating"),
         ("rank", RANK | {"history": [{"item": "1", "rating": 1e300}]}, "trained on 1 to 5"),
         ("rank", RANK | {"new_items": [{"title": "x"}]}, "new items has no column of item ids"),
