@@ -4,7 +4,7 @@ UV := $(shell command -v uv || echo .uv/bin/uv)
 # Without compiled bytecode every Ray worker compiles torch anew.
 INSTALL := $(UV) pip install --quiet --compile-bytecode --python $(BIN)/python
 
-.PHONY: setup peers demo test test-slow lint constraints
+.PHONY: setup peers demo test test-slow gpu lint constraints
 
 setup: .venv/.installed
 
@@ -19,6 +19,9 @@ test: setup
 
 test-slow: setup
 	$(BIN)/pytest -m slow
+
+gpu: setup
+	$(BIN)/python -m benchmarks.gpu
 
 lint: setup
 	$(BIN)/ruff check .

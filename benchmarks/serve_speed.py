@@ -170,7 +170,7 @@ def main(run: str, minutes: str = "10") -> None:
     out = sys.stdout
     with TemporaryDirectory() as scratch, started("127.0.0.1", port, Path(scratch, "ray.log"), Display()):
         sys.stdout = out
-        deploy(Arguments(run=weighted(predictor, Path(scratch, "model"))))
+        deploy(Arguments(run=str(weighted(predictor, Path(scratch, "model")))))
         serve.run(
             Empty.bind(), name="empty", route_prefix="/empty", logging_config={"enable_access_log": False}
         )

@@ -12,6 +12,10 @@ class InputError(ValueError):
     """A file, setting or argument is wrong. The message names the cause and the remedy."""
 
 
+class DiskFullError(OSError):
+    """Its `strerror` says what to do."""
+
+
 class InputWarning(UserWarning):
     """Some of the input could not be used, and the result may be the worse for it."""
 

@@ -20,16 +20,16 @@ if TYPE_CHECKING:
 
 def impute(
     source: Annotated[str, Argument(metavar="TABLE", help="CSV, TSV, Parquet or JSON Lines.")],
-    out: Annotated[Path, Option(metavar="FILLED", help="A .csv, .tsv, .parquet or .jsonl file.")],
+    out: Annotated[str, Option(metavar="FILLED", help="A .csv, .tsv, .parquet or .jsonl file.")],
     method: Annotated[
         str | None,
         Option(metavar="NAME", help="auto (the default), llm, zero, mean, knn, iterative or trees."),
     ] = None,
     confidence: Annotated[
-        Path | None, Option(metavar="FILE", help="List each fill and its confidence here.")
+        str | None, Option(metavar="FILE", help="List each fill and its confidence here.")
     ] = None,
-    save: Annotated[Path | None, Option(metavar="IMPUTER", help="Keep the imputer in this folder.")] = None,
-    load: Annotated[Path | None, Option(metavar="IMPUTER", help="Use a saved imputer.")] = None,
+    save: Annotated[str | None, Option(metavar="IMPUTER", help="Keep the imputer in this folder.")] = None,
+    load: Annotated[str | None, Option(metavar="IMPUTER", help="Use a saved imputer.")] = None,
     missing: Annotated[
         str | None, Option(metavar="TEXT,...", help="What means missing, in place of the detection.")
     ] = None,
@@ -59,9 +59,10 @@ def impute(
     from raysys.impute.filler import holes_in
     from raysys.impute.folder import check_target, load_filler, save_filler
     from raysys.impute.markers import blank_markers
-    from raysys.pipeline.cluster import Cluster
+    from raysys.pipeline.cluster import Cluster, ray_log
     from raysys.pipeline.display import Display
     from raysys.pipeline.imputing import Imputing
+    from raysys.storage import Place
 
     if save:
         check_target(save)
@@ -72,14 +73,13 @@ def impute(
         _check_columns(source, sheet.table, known)
     gappy = [place for place, column in enumerate(blanked.table.columns) if len(holes_in(column))]
     display = Display()
-    out.parent.mkdir(parents=True, exist_ok=True)
     with (
-        # Beside the output, since a cluster's workers must see it.
-        TemporaryDirectory(prefix=".raysys-", dir=out.resolve().parent) as scratch,
+        TemporaryDirectory(prefix="raysys-") as scratch,
         display.stage("impute"),
-        Cluster(address, settings.ray, out.with_name(f"{out.name}.ray.log"), display) as cluster,
+        Cluster(address, settings.ray, ray_log(out), display) as cluster,
     ):
-        imputing, folder = Imputing(cluster, display), load.resolve() if load else Path(scratch, "imputer")
+        imputing = Imputing(cluster, display, Place.of(out).parent)
+        folder = Place.of(load).fetch() if load else Path(scratch, "imputer")
         if not load:
             imputing.fit(blanked.table, settings.impute, settings.seed, None if save else gappy, folder)
         filler, fills = known or load_filler(folder), imputing.fills(folder, blanked.table)
@@ -92,19 +92,20 @@ def impute(
     print(f"Wrote {out} with {sum(len(found.rows) for found in fills.values()):,} cells filled.")
 
 
-def _check_outputs(source: str, outputs: list[Path], imputer: Path | None) -> None:
+def _check_outputs(source: str, outputs: list[str], imputer: str | None) -> None:
     from raysys.data.sources import parts
     from raysys.data.tables import check_output
+    from raysys.storage import Place
 
-    inputs = [Path(source).expanduser(), *(Path(file.path) for file in parts(source))]
-    taken = [path.resolve() for path in (*inputs, imputer) if path]
+    linked = [] if Place.of(source).remote else [file.path for file in parts(source)]
+    taken = [Place.of(path) for path in (source, *linked, imputer) if path]
     for path in outputs:
         check_output(path)
-        if any(path.resolve().is_relative_to(other) for other in taken):
+        if any(map(Place.of(path).is_within, taken)):
             raise InputError(
                 f"{path} would overwrite the table, the imputer or another output. Name another file."
             )
-        taken.append(path.resolve())
+        taken.append(Place.of(path))
 
 
 def _check_columns(source: str, table: pa.Table, filler: Filler) -> None:
@@ -117,13 +118,13 @@ def _check_columns(source: str, table: pa.Table, filler: Filler) -> None:
         warn(f"There is no column {' or '.join(absent)} in {source}, so the imputer does without.")
 
 
-def _write(sheet: Sheet, fills: dict[int, Fills], out: Path) -> None:
-    from raysys.data.tables import write_table
-    from raysys.files import published
+def _write(sheet: Sheet, fills: dict[int, Fills], out: str) -> None:
+    from raysys.data.tables import check_output, write_table
     from raysys.impute.filler import filled, fills_by_row
+    from raysys.storage import Place
 
-    if sheet.records and out.suffix.lower() == ".jsonl":
-        with published(out) as draft, draft.open("w", encoding="utf-8") as file:
+    if sheet.records and check_output(out) == ".jsonl":
+        with Place.of(out).published() as draft, draft.open("w", encoding="utf-8") as file:
             file.writelines(sheet.records.lines(fills_by_row(fills)))
     else:
         write_table(filled(sheet.table, fills), out, sheet.findings)

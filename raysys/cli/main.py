@@ -8,7 +8,8 @@ from typer import Typer
 
 from raysys.cli import imputing, scoring, serving, studies, training
 from raysys.cli.output import plain
-from raysys.errors import InputError
+from raysys.errors import DiskFullError, InputError
+from raysys.files import full_disk_explained
 
 app = Typer(
     help="Predict clicks with a graph attention network injected into a language model.",
@@ -30,13 +31,16 @@ for command in (
 app.add_typer(studies.study, name="study")
 
 
-def main() -> None:
+def main(arguments: list[str] | None = None) -> None:
     """Exit with status 2 and one message where the user's input is wrong."""
     # As after Ctrl-C, drafts are removed and a private Ray is stopped.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     warnings.formatwarning = _one_line
     try:
-        app(prog_name="raysys")
+        with full_disk_explained():
+            app(arguments, prog_name="raysys")
+    except DiskFullError as error:
+        sys.exit(f"Error: {error.strerror}")
     except InputError as error:
         print(f"Error: {plain(str(error))}", file=sys.stderr)
         sys.exit(2)

@@ -15,7 +15,7 @@ Data = Annotated[
         "demo, ml-1m, ml-25m and book-crossing.",
     ),
 ]
-RunPath = Annotated[Path, Argument(metavar="RUN", help="A finished run, or its model folder.")]
+RunPath = Annotated[str, Argument(metavar="RUN", help="A finished run, or its model folder.")]
 Items = Annotated[str | None, Option(metavar="FILE", help="One row for each item.", rich_help_panel=_DATA)]
 Users = Annotated[str | None, Option(metavar="FILE", help="One row for each user.", rich_help_panel=_DATA)]
 History = Annotated[

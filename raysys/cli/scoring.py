@@ -1,6 +1,5 @@
 """The commands that use a model: predict, recommend and explain."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
@@ -19,7 +18,7 @@ def predict(
     pairs: Annotated[
         str, Argument(metavar="PAIRS", help="Columns user and item; perhaps timestamp and context.")
     ],
-    out: Annotated[Path, Option(metavar="SCORES", help="A .csv, .tsv, .parquet or .jsonl file.")],
+    out: Annotated[str, Option(metavar="SCORES", help="A .csv, .tsv, .parquet or .jsonl file.")],
     scorer: o.Scorer = None,
     items: o.Items = None,
     users: o.Users = None,
@@ -40,7 +39,7 @@ def recommend(
     run: o.RunPath,
     user: Annotated[str | None, Option(help="Recommend for this user.")] = None,
     everyone: Annotated[bool, Option("--all", help="Recommend for every user; needs --out.")] = False,
-    out: Annotated[Path | None, Option(metavar="FILE", help="A .csv, .tsv, .parquet or .jsonl file.")] = None,
+    out: Annotated[str | None, Option(metavar="FILE", help="A .csv, .tsv, .parquet or .jsonl file.")] = None,
     k: Annotated[int, Option("-k", min=1, help="How many items for each user.")] = 10,
     scorer: o.Scorer = None,
     items: o.Items = None,
@@ -87,19 +86,20 @@ def explain(
         print(f"\nPrompt:\n{plain(found.prompt)}")
 
 
-def _job(run: Path, scorer: o.Scorer, *files: str | None) -> Job:
+def _job(run: str, scorer: o.Scorer, *files: str | None) -> Job:
     """`files` are the items, the users and the history."""
-    from raysys.ctr.folder import find_model
+    from raysys.ctr.folder import locate_model
     from raysys.data.tables import read_table
 
-    model, tables = find_model(run), [read_table(path) if path else None for path in files]
+    model, tables = locate_model(run), [read_table(path) if path else None for path in files]
     from raysys.pipeline.batch import Job  # It imports torch, which a wrong path should not wait for.
 
     return Job(model, scorer, *tables)
 
 
-def _batch(job: Job, out: Path, assignments: list[str] | None, address: str | None) -> Batch:
+def _batch(job: Job, out: str, assignments: list[str] | None, address: str | None) -> Batch:
     from raysys.pipeline.batch import Batch
+    from raysys.pipeline.cluster import ray_log
     from raysys.pipeline.display import Display
     from raysys.pipeline.settings import Settings, parse_assignments
 
@@ -107,7 +107,7 @@ def _batch(job: Job, out: Path, assignments: list[str] | None, address: str | No
     if fixed := [key for key in overrides if not key.startswith("ray.")]:
         raise InputError(f"{fixed[0]} cannot be set for a trained model. Only the ray section can.")
     settings = Settings.resolve(overrides={"ray.gpus": "auto"} | overrides).ray
-    return Batch(job, address, settings, out.with_name(f"{out.name}.ray.log"), Display())
+    return Batch(job, address, settings, ray_log(out), Display())
 
 
 def _predictor(job: Job, **ids: str) -> Predictor:
@@ -124,20 +124,19 @@ def _predictor(job: Job, **ids: str) -> Predictor:
     return predictor
 
 
-def _check_output(out: Path, run: Path, *inputs: str | None) -> None:
+def _check_output(out: str, run: str, *inputs: str | None) -> None:
     from raysys.data.tables import check_output
     from raysys.pipeline.results import PREDICTIONS
     from raysys.pipeline.run_folder import MARKER
+    from raysys.storage import Place
 
     check_output(out)
-    target = out.resolve()
-    if target in [Path(path).resolve() for path in inputs if path]:
+    target, folder = Place.of(out), Place.of(run)
+    if target in [Place.of(path) for path in inputs if path]:
         raise InputError(f"{out} is one of the inputs. Choose another --out.")
     if any(
-        (folder / "model.json").exists() for folder in target.parents if folder.is_relative_to(run.resolve())
+        target.is_within(model) and (model / "model.json").exists() for model in (folder, folder / "model")
     ):
         raise InputError(f"{out} is inside the model folder. Choose another --out.")
-    if (run / MARKER).exists() and any(
-        target.is_relative_to((run / own).resolve()) for own in (PREDICTIONS, "stages")
-    ):
+    if (folder / MARKER).exists() and any(target.is_within(folder / own) for own in (PREDICTIONS, "stages")):
         raise InputError(f"{out} is one of the run's own files. Choose another --out.")

@@ -1,6 +1,5 @@
 """The command that serves over HTTP."""
 
-from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
@@ -9,11 +8,9 @@ from raysys.errors import InputError
 
 
 def serve(
-    run: Annotated[
-        Path | None, Argument(metavar="[RUN]", help="A finished run, or its model folder.")
-    ] = None,
+    run: Annotated[str | None, Argument(metavar="[RUN]", help="A finished run, or its model folder.")] = None,
     imputer: Annotated[
-        Path | None, Option("--imputer", metavar="IMPUTER", help="A folder from `raysys impute --save`.")
+        str | None, Option("--imputer", metavar="IMPUTER", help="A folder from `raysys impute --save`.")
     ] = None,
     host: Annotated[str, Option(help="Any address but loopback needs RAYSYS_API_TOKEN.")] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535, help="0 takes a free one.")] = 8000,

@@ -64,7 +64,7 @@ def inspect(
 
 def train(
     data: o.Data,
-    out: Annotated[Path, Option(metavar="RUN", help="The run folder: new, empty, or an earlier run.")],
+    out: Annotated[str, Option(metavar="RUN", help="The run folder: new, empty, or an earlier run.")],
     until: o.Until = None,
     impute: Annotated[
         bool, Option("--impute", help="Fill the items' and users' missing features first.")
@@ -73,7 +73,7 @@ def train(
         bool, Option("--refit", help="After the evaluation, carry the model on to the end of the log.")
     ] = False,
     start_from: Annotated[
-        Path | None, Option("--from", metavar="RUN", help="Start from this run on a shorter log.")
+        str | None, Option("--from", metavar="RUN", help="Start from this run on a shorter log.")
     ] = None,
     items: o.Items = None,
     users: o.Users = None,
@@ -92,6 +92,7 @@ def train(
     """Train a model on a log. Stages that are up to date are skipped."""
     from raysys.pipeline import results
     from raysys.pipeline.train import train
+    from raysys.storage import Place
 
     run = train(
         data,
@@ -109,11 +110,13 @@ def train(
         print()
         print_table(results.HEADINGS, results.score_rows(run.metrics))
         print(f"\nBrackets are 95% intervals from resampling users.\n{results.verdict(run.metrics)}")
-        print(f"The model is in {out / 'model'}, and the report in {out / 'report.html'}.")
+        place = Place.of(out)
+        shown = str(place) if place.remote else out
+        print(f"The model is in {shown.rstrip('/')}/model, with report.html beside it.")
 
 
 def demo(
-    out: Annotated[Path, Option(metavar="RUN", help="The run folder.")] = Path("runs/demo"),
+    out: Annotated[str, Option(metavar="RUN", help="The run folder.")] = "runs/demo",
     until: o.Until = None,
     preset: o.Preset = "cpu",
     config: o.Config = None,

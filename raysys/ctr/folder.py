@@ -1,6 +1,5 @@
 """The model folder: self-contained, movable, and checked against its manifest as it opens."""
 
-from os import PathLike
 from pathlib import Path
 from typing import ClassVar
 
@@ -11,6 +10,7 @@ from raysys.errors import InputError
 from raysys.expert.settings import ExpertSettings
 from raysys.knowledge.pretrained import Pretrained
 from raysys.manifest import Sealed
+from raysys.storage import Location, Place
 
 MANIFEST = "model.json"
 FEATURES = "features"
@@ -48,13 +48,17 @@ class Manifest(Sealed, frozen=True):
     llm: LlmCard | None
 
 
-def find_model(path: str | PathLike[str]) -> Path:
+def locate_model(path: Location) -> Place:
     """The model folder, given itself or its run."""
-    folder = Path(path).expanduser().resolve()
-    if (folder / "model").is_dir():
-        return folder / "model"
-    if any((folder / name).exists() for name in (MANIFEST, EXPERT, FEATURES)):
-        return folder
+    given = Place.of(path)
+    for folder in (given / "model", given):
+        if any((folder.current() / name).exists() for name in (MANIFEST, EXPERT, FEATURES)):
+            return folder
     raise InputError(
-        f"There is no model in {path}. Give the folder of a finished `raysys train`, or its model/."
+        f"There is no model in {given}. Give the folder of a finished `raysys train`, or its model/."
     )
+
+
+def find_model(path: Location) -> Path:
+    """The same on this machine."""
+    return locate_model(path).fetch()

@@ -39,6 +39,7 @@ class TuningTask:
     train: Advised
     validation: Advised
     name: str = "llm"
+    tokens: int = 0
 
     @cached_property
     def _units(self) -> list[Array]:
@@ -55,7 +56,7 @@ class TuningTask:
         chosen = np.concatenate([self._units[unit] for unit in units])
         (samples, advice), model, prompter = self.train, self.model, self.prompter
         for places, pack in prompter.packs(samples[chosen]):
-            rows = chosen[places]
+            rows, self.tokens = chosen[places], self.tokens + pack.ids_BT.size
             hidden_QD = model(pack, advice.token[rows])
             label_Q = torch.from_numpy(samples.label[rows]).to(hidden_QD)
             if self.settings.score == "answer":

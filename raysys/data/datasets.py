@@ -13,6 +13,7 @@ from raysys.data.sources import File, locate, parts
 from raysys.data.text import Dialect
 from raysys.errors import InputError
 from raysys.files import published
+from raysys.storage import Place
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ def resolve(data: str, settings: DataSettings, scratch: Path) -> Dataset:
     if settings.users:
         tables["user"] = own(settings.users, parts(settings.users), settings.user_names, "--user-names")
     location, layouts = fetch(data, scratch)
-    files = {file.shown.removeprefix(location.rstrip("/") + "/"): file for file in locate(location)}
+    files = {file.path.removeprefix(f"{Place.of(location).path}/"): file for file in locate(location)}
     for layout in layouts:
         if layout.log.file in files and layout.items.file in files:
             for role, sheet in [("log", layout.log), ("item", layout.items), ("user", layout.users)]:

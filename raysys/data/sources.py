@@ -9,10 +9,10 @@ from hashlib import file_digest
 from io import BufferedReader
 from pathlib import Path, PurePosixPath
 
-import pyarrow as pa
 from pyarrow import fs
 
 from raysys.errors import InputError
+from raysys.storage import Place
 
 TABLE_SUFFIXES = {".csv", ".tsv", ".txt", ".dat", ".parquet", ".jsonl", ".ndjson", ".json", ".gz", ""}
 GZIP_MAGIC = b"\x1f\x8b"
@@ -64,29 +64,21 @@ def unused_path(scratch: Path) -> Path:
 
 def locate(location: str) -> list[File]:
     """The file at a location, or the tables below a folder, in the order of their names."""
-    try:
-        if "://" in location:
-            system, path = fs.FileSystem.from_uri(location)
-        else:
-            system, path = fs.LocalFileSystem(), str(Path(location).expanduser().resolve())
-        path = path.rstrip("/")
-        kind = system.get_file_info(path).type
-        if kind == fs.FileType.NotFound:
-            raise InputError(f"{location} does not exist. Check the path.")
-        if kind != fs.FileType.Directory:
-            return [File(system, path, location)]
-        below = system.get_file_info(fs.FileSelector(path, recursive=True))
-    except (OSError, pa.ArrowException) as error:
-        raise InputError(f"{location} cannot be opened: {error}. Check the path and your access.") from error
-    names = sorted(PurePosixPath(info.path).relative_to(path) for info in below if info.is_file)
+    place = Place.of(location)
+    shown, system, path = str(place) if place.remote else location, place.system, place.path
+    if not place.exists():
+        raise InputError(f"{shown} does not exist. Check the path.")
+    if place.is_file():
+        return [File(system, path, shown)]
+    names = sorted(map(PurePosixPath, place.entries(recursive=True)))
     files = [
-        File(system, f"{path}/{name}", f"{location.rstrip('/')}/{name}")
+        File(system, f"{path}/{name}", f"{shown.rstrip('/')}/{name}")
         for name in names
         # Spark and Hadoop leave _SUCCESS and .crc files among the parts.
         if not any(part.startswith((".", "_")) for part in name.parts)
     ]
     if not files:
-        raise InputError(f"The folder {location} is empty. Name a file, or a folder that holds the data.")
+        raise InputError(f"The folder {shown} is empty. Name a file, or a folder that holds the data.")
     return files
 
 

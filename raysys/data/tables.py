@@ -14,7 +14,8 @@ from raysys.data.settings import DataSettings
 from raysys.data.sources import parts
 from raysys.data.text import Dialect, as_utf8
 from raysys.errors import InputError
-from raysys.files import check_writable, published
+from raysys.files import check_writable
+from raysys.storage import Location, Place
 
 SEPARATORS = {".csv": ",", ".tsv": "\t"}
 OUTPUT_SUFFIXES = [*SEPARATORS, ".parquet", ".jsonl"]
@@ -64,25 +65,27 @@ def read_sheet(path: str, settings: DataSettings, *, verbatim: bool = False) -> 
     return Sheet(cells.rename_columns(table.headers), findings)
 
 
-def check_output(path: Path) -> None:
-    """Refuse a path that `write_table` could not write."""
-    if path.is_dir():
-        raise InputError(f"{path} is a folder. Name a file, such as {path / 'scores.csv'}.")
-    if path.suffix.lower() not in OUTPUT_SUFFIXES:
+def check_output(path: Location) -> str:
+    """Refuse a path that `write_table` could not write. Returns its suffix."""
+    place = Place.of(path)
+    if place.exists() and not place.is_file():
+        raise InputError(f"{place} is a folder. Name a file, such as {place / 'scores.csv'}.")
+    if (suffix := Path(place.name).suffix.lower()) not in OUTPUT_SUFFIXES:
         raise InputError(
-            f"{path} has no known format. End its name with one of {', '.join(OUTPUT_SUFFIXES)}."
+            f"{place} has no known format. End its name with one of {', '.join(OUTPUT_SUFFIXES)}."
         )
-    check_writable(path)
+    if not place.remote:
+        check_writable(Path(place))
+    return suffix
 
 
-def write_table(table: pa.Table, path: Path, like: Findings | None = None) -> None:
+def write_table(table: pa.Table, path: Location, like: Findings | None = None) -> None:
     """Write a table in the format of the path's suffix, whole or not at all.
 
     Text is written `like` the file that it came from: a .csv keeps a `;` or `|`, and quotes stay off.
     """
-    check_output(path)
-    suffix = path.suffix.lower()
-    with published(path) as draft, shared().cursor() as db:
+    suffix = check_output(path)
+    with Place.of(path).published() as draft, shared().cursor() as db:
         if suffix == ".parquet":
             pq.write_table(table, draft)
             return

@@ -34,6 +34,7 @@ class ExpertTask:
     train: Samples
     validation: Samples
     name: str = "expert"
+    tokens: int = 0
 
     @property
     def unit_sizes(self) -> Array:

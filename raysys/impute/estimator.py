@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from os import PathLike
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -83,11 +82,11 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: i
 
     def save(self, path: str | PathLike[str]) -> None:
         check_is_fitted(self)
-        save_filler(self.filler_, Path(path).expanduser())
+        save_filler(self.filler_, path)
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
-        filler = load_filler(Path(path).expanduser())
+        filler = load_filler(path)
         imputer = cls(filler.settings.method, settings=filler.settings.model_dump(exclude_defaults=True))
         names = [field.name for field in filler.fields]
         imputer.filler_, imputer.n_features_in_ = filler, len(names)

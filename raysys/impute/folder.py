@@ -8,12 +8,13 @@ from safetensors.numpy import load_file
 
 from raysys.arrays import save_arrays
 from raysys.errors import InputError
-from raysys.files import check_writable, published
+from raysys.files import check_writable
 from raysys.impute.fields import Field
 from raysys.impute.filler import Filler, LanguageCard, Plan
 from raysys.impute.methods.state import State
 from raysys.impute.settings import ImputeSettings
 from raysys.manifest import Sealed
+from raysys.storage import WHOLE, Location, Place
 
 MANIFEST = "imputer.json"
 ARRAYS = "arrays.safetensors"
@@ -31,19 +32,19 @@ class Manifest(Sealed, frozen=True):
     language: LanguageCard | None
 
 
-def check_target(folder: Path) -> None:
+def check_target(location: Location) -> Place:
     """Only an earlier imputer may be replaced, and only if nothing else was put in its folder."""
-    check_writable(folder)
-    if not folder.exists():
-        return
-    own = {MANIFEST, ARRAYS, TREES, "backbone"}
-    names = {path.name for path in folder.iterdir()} if folder.is_dir() else {""}
+    folder, own = Place.of(location), {MANIFEST, ARRAYS, TREES, "backbone", WHOLE}
+    if not folder.remote:
+        check_writable(Path(folder))
+    names = {""} if folder.is_file() else set(folder.entries())
     if names and not (MANIFEST in names and names <= own):
         raise InputError(f"{folder} holds more than an imputer, so it was left alone. Choose another folder.")
+    return folder
 
 
-def save_filler(filler: Filler, folder: Path) -> None:
-    check_target(folder)
+def save_filler(filler: Filler, location: Location) -> None:
+    folder = check_target(location)
     parts = {
         f"{method}/{fold}/{name}": part
         for method, states in filler.states.items()
@@ -51,7 +52,7 @@ def save_filler(filler: Filler, folder: Path) -> None:
         for name, part in state.items()
     }
     texts = {name: parts.pop(name) for name, part in list(parts.items()) if isinstance(part, str)}
-    with published(folder.resolve()) as draft:
+    with folder.published() as draft:
         draft.mkdir()
         save_arrays(parts, draft / ARRAYS)
         (draft / TREES).write_text(json.dumps(texts), "utf-8")
@@ -63,14 +64,17 @@ def save_filler(filler: Filler, folder: Path) -> None:
         ).seal(draft)
 
 
-def open_imputer(folder: Path) -> Manifest:
+def open_imputer(location: Location) -> Manifest:
+    folder = Place.of(location).fetch()
     if not any((folder / name).exists() for name in (MANIFEST, ARRAYS)):
-        raise InputError(f"There is no imputer in {folder}. Give a folder that `raysys impute --save` wrote.")
+        raise InputError(
+            f"There is no imputer in {Place.of(location)}. Give a folder that `raysys impute --save` wrote."
+        )
     return Manifest.open(folder)
 
 
-def load_filler(folder: Path) -> Filler:
-    manifest = open_imputer(folder)
+def load_filler(location: Location) -> Filler:
+    manifest, folder = open_imputer(location), Place.of(location).fetch()
     states: dict[str, list[State]] = {method: [{} for _ in range(n)] for method, n in manifest.folds.items()}
     for key, part in (load_file(folder / ARRAYS) | json.loads((folder / TREES).read_bytes())).items():
         method, fold, name = key.split("/")

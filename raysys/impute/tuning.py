@@ -35,6 +35,7 @@ class RowTask:
     train: Grid
     held: Grid
     name: str = "impute"
+    tokens: int = 0
 
     @property
     def unit_sizes(self) -> Array:
@@ -57,6 +58,7 @@ class RowTask:
             else:
                 asks += asks_of(grid.known(target), target)
         for some, pack in model.prompter.packs(grid, sorted(asks)):
+            self.tokens += pack.ids_BT.size
             # A text is answered at each of its tokens, and then ends.
             lengths = np.array([len(ask.start) + 1 for ask in some])
             places = [

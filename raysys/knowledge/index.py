@@ -1,9 +1,16 @@
 """Exact inner-product search over the catalog, with FAISS."""
 
+from functools import cache
+from typing import Any
+
 import faiss
 import numpy as np
 
 from raysys.arrays import Array
+from raysys.training.hardware import best_device
+
+# FAISS selects no more on a GPU.
+GPU_RESULTS = 2048
 
 
 class CatalogIndex:
@@ -14,11 +21,22 @@ class CatalogIndex:
         self.rows = rows
         self.index = faiss.IndexFlatIP(vectors.shape[1])
         self.index.add(np.ascontiguousarray(vectors[rows], np.float32))
+        self.on_gpu = None
+        if (device := best_device()).type == "cuda" and faiss.get_num_gpus():
+            self.on_gpu = faiss.index_cpu_to_gpu(_resources(), device.index, self.index)
 
     def search(self, queries: Array, count: int) -> tuple[Array, Array]:
         """The best rows for each query, best first, and their scores."""
         count = min(count, len(self.rows))
         if count == 0:
             return np.zeros((len(queries), 0), np.int64), np.zeros((len(queries), 0), np.float32)
-        scores, places = self.index.search(np.ascontiguousarray(queries, np.float32), count)
+        index = self.index if self.on_gpu is None or count > GPU_RESULTS else self.on_gpu
+        scores, places = index.search(np.ascontiguousarray(queries, np.float32), count)
         return self.rows[places], scores
+
+
+@cache
+def _resources() -> Any:
+    resources = faiss.StandardGpuResources()
+    resources.setTempMemory(2**28)  # By default it takes 1.5 GiB from the language model.
+    return resources

@@ -1,5 +1,6 @@
 """Finding and loading a pretrained model: a hub id at a fixed revision, or a folder."""
 
+import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,6 +16,7 @@ from pydantic import BaseModel
 
 from raysys.errors import InputError
 from raysys.files import content_digest, digest, files_in
+from raysys.storage import Place
 
 _PORTABLE = {".json", ".safetensors", ".txt", ".model", ".jinja"}
 
@@ -27,13 +29,13 @@ class Pretrained(BaseModel, frozen=True):
     @classmethod
     def find(cls, name: str, revision: str | None, setting: str) -> Self:
         """Pin a model down. A cached one needs no network."""
-        if (folder := Path(name).expanduser()).is_dir():
+        if (folder := Place.of(name).fetch()).is_dir():
             if not (folder / "config.json").is_file() or not any(folder.glob("*.safetensors")):
                 raise InputError(
                     f"{setting}: {folder} needs a config.json and weights in safetensors, as "
                     "save_pretrained writes them."
                 )
-            return cls(name=str(folder.resolve()), revision=None)
+            return cls(name=os.fspath(Place.of(name)), revision=None)
         with _explained(
             f"{setting}: {name} is neither a folder nor a model that the Hugging Face hub gives out"
         ):
@@ -41,6 +43,11 @@ class Pretrained(BaseModel, frozen=True):
             if not isinstance(config, str):
                 config = hf_hub_download(name, "config.json", revision=revision)
         return cls(name=name, revision=Path(config).parent.name)
+
+    @property
+    def source(self) -> str:
+        """What Transformers loads."""
+        return self.name if self.revision else str(Place.of(self.name).fetch())
 
     def fingerprint(self) -> str:
         if self.revision:
@@ -63,7 +70,7 @@ class Pretrained(BaseModel, frozen=True):
         from transformers import AutoTokenizer
 
         with _explained(f"The tokenizer of {self.name} does not load"):
-            return AutoTokenizer.from_pretrained(self.name, revision=self.revision, trust_remote_code=False)
+            return AutoTokenizer.from_pretrained(self.source, revision=self.revision, trust_remote_code=False)
 
     def model(self, kind: Any, device: Any, dtype: Any, bits: int) -> Any:
         """Load through the Transformers class `kind`, quantised by bitsandbytes if `bits` is 4 or 8."""
@@ -85,12 +92,12 @@ class Pretrained(BaseModel, frozen=True):
             )
         with _explained(f"The model {self.name} does not load"):
             model = kind.from_pretrained(
-                self.name, revision=self.revision, trust_remote_code=False, **options
+                self.source, revision=self.revision, trust_remote_code=False, **options
             )
         return model.eval()
 
     def _files(self) -> list[Path]:
-        found = files_in(Path(self.name)).items()
+        found = files_in(Path(self.source)).items()
         return [path for name, path in found if "/" not in name and path.suffix in _PORTABLE]
 
 

@@ -1,5 +1,6 @@
 """Blocks of rows through a Ray Data actor pool, in which each actor loads its model once."""
 
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -7,7 +8,7 @@ import pyarrow as pa
 import ray.data
 
 from raysys.errors import InputError
-from raysys.pipeline.cluster import Pool
+from raysys.pipeline.capacity import Pool
 from raysys.pipeline.display import Display
 
 type Work = Callable[[pa.Table], pa.Table]
@@ -24,7 +25,8 @@ def map_blocks(
     dataset = ray.data.from_arrow(blocks)
     dataset.set_name(title)
     results = dataset.map_batches(
-        _Actor,
+        # The dashboard shows the name of the class.
+        type(re.sub(r"\W", "", title.title()) + "Worker", (_Actor,), {}),
         fn_constructor_args=(make_work, pool),
         batch_format="pyarrow",
         batch_size=None,

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +15,7 @@ from raysys.errors import InputError
 from raysys.pipeline.cluster import Cluster
 from raysys.pipeline.display import Display
 from raysys.pipeline.settings import RaySettings
+from raysys.storage import Place
 
 # Costs are in pairs that the expert scores. Ray is worth its start from a minute or so of work.
 LLM_COST = 2_000
@@ -30,7 +30,7 @@ type Step = Callable[[Predictor, Scorer | None, pa.Table], pa.Table]
 class Job:
     """What a worker needs to open the same predictor."""
 
-    model: Path
+    model: Place
     scorer: Scorer | None = None
     items: pa.Table | None = None
     users: pa.Table | None = None
@@ -45,7 +45,7 @@ class Batch:
     job: Job
     address: str | None
     settings: RaySettings
-    log: Path
+    log: Place
     display: Display
 
     def predict(self, path: str) -> pa.Table:
@@ -90,6 +90,7 @@ class Batch:
             if len(rows) and (cluster.address or len(rows) * cost >= LARGE):
                 from raysys.pipeline.actors import map_blocks
 
+                cluster.require_shared(self.job.model, written=False)
                 work = partial(_load, step, self.job)
                 results = list(map_blocks(title, work, blocks, cluster.connect(), self.display))
             else:

@@ -1,21 +1,26 @@
 """The Ray that a command works on: a running cluster, or a private one that stays on loopback."""
 
 import os
+import secrets
 import shutil
 import sys
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, redirect_stdout
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, nullcontext, redirect_stdout, suppress
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import NamedTuple, TextIO
+from typing import Any, TextIO
 from unittest.mock import patch
 
 from raysys.errors import InputError
+from raysys.pipeline.bundles import Bundle, unpack, written_by
+from raysys.pipeline.capacity import Pool, possible_nodes, share_out
 from raysys.pipeline.display import Display
 from raysys.pipeline.settings import RaySettings
 from raysys.pipeline.signals import signals_kept
+from raysys.storage import Location, Place
 
-CLUSTER_CPUS = 4
+PROBE_SECONDS = 60
 TOKEN = ".ray/auth_token"
 # Processes of a private Ray bind to loopback and call nobody.
 PRIVATE = {
@@ -32,45 +37,98 @@ PRIVATE = {
 }
 
 
-class Pool(NamedTuple):
-    """The workers or actors of a stage, and what each of them gets."""
-
-    size: int
-    cpus: float
-    gpus: float
-
-    def enter(self) -> None:
-        """Hold this worker to its share."""
-        if not self.gpus:
-            os.environ["CUDA_VISIBLE_DEVICES"] = ""
-        import torch
-
-        torch.set_num_threads(max(1, int(self.cpus)))
-
-
 class Cluster(ExitStack):
     """Connects when a stage first asks, so that a run with nothing to do starts no Ray."""
 
-    def __init__(self, address: str | None, settings: RaySettings, log: Path, display: Display) -> None:
+    def __init__(self, address: str | None, settings: RaySettings, log: Place, display: Display) -> None:
         super().__init__()
         # `ray job submit` sets RAY_ADDRESS.
         self.address = address or os.environ.get("RAY_ADDRESS")
         self.settings, self.log, self.display = settings, log, display
         self._pool: Pool | None = None
+        self._shared: dict[Place, str] = {}
+        self._checked: set[tuple[str, Place]] = set()
+
+    def __exit__(self, kind: Any, error: BaseException | None, trace: Any) -> bool | None:
+        try:
+            if self._pool and isinstance(error, Exception):
+                self._check_nodes()  # A node that has just joined may be the cause.
+        except InputError as cause:
+            super().__exit__(type(cause), cause, cause.__traceback__)
+            raise
+        return super().__exit__(kind, error, trace)
+
+    @property
+    def joined(self) -> bool:
+        return self.address not in (None, "local")
 
     def connect(self) -> Pool:
         if self._pool is None:
-            log = self.enter_context(self.log.open("a", buffering=1, encoding="utf-8"))
+            from raysys.pipeline.gauges import Gauges
+
+            log = self.enter_context(_kept(self.log) if self.log.remote else nullcontext(Path(self.log)))
+            log.parent.mkdir(parents=True, exist_ok=True)
+            file = self.enter_context(log.open("a", buffering=1, encoding="utf-8"))
             self.enter_context(self.display.detached())
-            self.enter_context(_output_to(log))
+            self.enter_context(_output_to(file))
             private = self._start()
-            self._pool = self._share_out(private)
+            self._pool = share_out(self.settings, possible_nodes(), private=private)
+            self.enter_context(patch.object(self.display, "listener", Gauges(self.log.parent.name)))
+        self._check_nodes()
         return self._pool
+
+    def require_shared(self, folder: Place, *, written: bool) -> None:
+        """Every node must see this folder, and where it is `written`, this very one."""
+        if folder.remote:
+            return
+        proof = self._shared[folder] = f".seen-{secrets.token_hex(4)}" if written else ""
+        if written:
+            (folder / proof).write(b"")
+            self.callback((folder / proof).remove)
+
+    def call(self, name: str, work: Callable[[Path], None], out: Path) -> None:
+        """Have `work` write into `out`. On a cluster a worker does it, since the head does no model work."""
+        if not self.joined:
+            return work(out)
+        import ray
+
+        pool = self.connect()
+
+        def task() -> Bundle:
+            pool.enter()
+            return written_by(work)
+
+        options = {"name": name, "num_cpus": pool.cpus, "num_gpus": pool.gpus}
+        return unpack(ray.get(ray.remote(task).options(**options).remote()), out)
+
+    def _check_nodes(self) -> None:
+        import ray
+
+        own = ray.get_runtime_context().get_node_id()
+        others = {node["NodeID"]: node for node in ray.nodes() if node["Alive"] and node["NodeID"] != own}
+        probe = ray.remote(num_cpus=0, max_retries=0)(lambda path: Path(path).exists())
+        asked = {
+            probe.options(name="check_shared_folder", label_selector={"ray.io/node-id": node}).remote(
+                os.fspath(folder / self._shared[folder])
+            ): (node, folder)
+            for node, folder in set(product(others, self._shared)) - self._checked
+        }
+        for answer in (
+            ray.wait(list(asked), num_returns=len(asked), timeout=PROBE_SECONDS)[0] if asked else ()
+        ):
+            node, folder = asked[answer]
+            with suppress(ray.exceptions.RayError):  # The node has gone.
+                if not ray.get(answer):
+                    raise InputError(
+                        f"The node {others[node]['NodeManagerHostname']} does not see {folder}. Use a folder "
+                        "that all nodes share at one path, or a URI such as s3://bucket/runs/shop."
+                    )
+        self._checked |= set(asked.values())
 
     def _start(self) -> bool:
         import ray
 
-        private = not ray.is_initialized() and self.address in (None, "local")
+        private = not ray.is_initialized() and not self.joined
         if private:
             if dashboard := self.enter_context(private_ray(dashboard=self.settings.dashboard)):
                 self.display.say(
@@ -90,27 +148,22 @@ class Cluster(ExitStack):
         self.enter_context(patch.object(DataContext.get_current(), "enable_progress_bars", False))
         return private
 
-    def _share_out(self, private: bool) -> Pool:
-        import ray
 
-        settings, available = self.settings, ray.cluster_resources()
-        cpus, gpus = settings.cpus, settings.gpus
-        if cpus == "auto":
-            cpus = available.get("CPU", 0) / settings.workers
-            if not private:  # A worker must fit on one node, and a cluster may have yet to grow.
-                largest = max(node["Resources"].get("CPU", 0) for node in ray.nodes())
-                cpus = min(cpus, largest, CLUSTER_CPUS) or 1
-            cpus = int(cpus) or int(cpus * 100) / 100
-        if gpus == "auto":
-            gpus = min(available.get("GPU", 0), 1)
-        for name, each in (("CPU", cpus), ("GPU", gpus)):
-            if private and each * settings.workers > available.get(name, 0):
-                raise InputError(
-                    f"The settings ask for {each * settings.workers:g} {name}(s), and this machine has "
-                    f"{available.get(name, 0):g}. Lower ray.{name.lower()}s or ray.workers, "
-                    "use --preset cpu, or join a cluster with --address."
-                )
-        return Pool(settings.workers, cpus, gpus)
+def ray_log(out: Location) -> Place:
+    """Where Ray's output goes, for a command that writes one file."""
+    place = Place.of(out)
+    return place.parent / f"{place.name}.ray.log"
+
+
+@contextmanager
+def _kept(log: Place) -> Iterator[Path]:
+    """A local file that goes to the object store at the end, after a failure too."""
+    with TemporaryDirectory(prefix="raysys-") as folder:
+        try:
+            yield (path := Path(folder, log.name))
+        finally:
+            with suppress(InputError):
+                log.write(path.read_bytes())
 
 
 @contextmanager

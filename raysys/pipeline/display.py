@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import timedelta
 from time import monotonic
@@ -16,6 +16,7 @@ LOG_SECONDS = 15
 class Display:
     def __init__(self, *, quiet: bool = False) -> None:
         self.console = Console(file=sys.stderr, quiet=quiet, markup=False, highlight=False, emoji=False)
+        self.listener: Callable[[str, Mapping[str, float]], None] | None = None
         self._bar: Progress | None = None
         self._title, self._start, self._logged = "", (0.0, 0), 0.0
 
@@ -58,18 +59,22 @@ class Display:
             self._bar.add_task(name, total=None, text="")
             yield
 
-    def progress(self, title: str, done: int, total: int, note: str = "") -> None:
-        now = monotonic()
+    def progress(
+        self, title: str, done: int, total: int, note: str = "", figures: Mapping[str, float] | None = None
+    ) -> None:
+        now, figures = monotonic(), {"progress": done / (total or 1), **(figures or {})}
         # The rate counts from the first result, since loading a model comes before that.
         if title != self._title or not self._start[1]:
             self._title, self._start = title, (now, done)
         parts = [f"{done:,}/{total:,}"]
         if done > self._start[1] and now > self._start[0]:
-            rate = (done - self._start[1]) / (now - self._start[0])
+            rate = figures["rows_per_second"] = (done - self._start[1]) / (now - self._start[0])
             parts += [
                 f"{rate:,.{int(rate < 100)}f}/s",
                 f"{timedelta(seconds=round((total - done) / rate))} left",
             ]
+        if self.listener:
+            self.listener(title.partition(":")[0], figures)
         text = ", ".join(filter(None, [*parts, note]))
         if self._bar and self.console.is_terminal:
             self._bar.update(self._bar.task_ids[0], description=title, completed=done, total=total, text=text)

@@ -17,6 +17,7 @@ from raysys.features.roster import Roster
 from raysys.features.store import FeatureStore
 from raysys.knowledge.pretrained import Pretrained
 from raysys.pipeline.settings import Settings
+from raysys.storage import Place
 
 KNOWN_TEXTS = "known.safetensors"
 _ADAPTER = {"lora_rank", "lora_alpha", "lora_targets", "score", "layout"}
@@ -104,8 +105,8 @@ def write_start(store: FeatureStore, expert: Path, out: Path) -> None:
     (out / files.ROSTER).write_text(Roster.of(store).model_dump_json(), "utf-8")
 
 
-def read_roster(start: Path) -> Roster:
-    return Roster.model_validate_json((start / files.ROSTER).read_bytes())
+def read_roster(start: Place) -> Roster:
+    return Roster.model_validate_json((start / files.ROSTER).read())
 
 
 def first_new(roster: Roster, store: FeatureStore) -> int:

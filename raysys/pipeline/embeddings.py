@@ -15,8 +15,8 @@ from raysys.pipeline.actors import Work, map_blocks
 from raysys.pipeline.cluster import Cluster
 from raysys.pipeline.display import Display
 from raysys.pipeline.earlier import KNOWN_TEXTS
+from raysys.pipeline.results import VECTORS
 
-VECTORS = "vectors.safetensors"
 # Blocks do not depend on the number of actors, so neither do the vectors.
 BLOCK = 512
 

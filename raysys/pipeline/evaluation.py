@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from scipy.special import expit
 
-from raysys.arrays import Array
+from raysys.arrays import Array, map_arrays, save_arrays
 from raysys.ctr.folder import EXPERT, LlmCard
 from raysys.ctr.scorer import LlmScorer
 from raysys.data.schema import Split
@@ -23,14 +23,16 @@ from raysys.pipeline.display import Display
 from raysys.pipeline.results import PREDICTIONS, SCORES
 from raysys.pipeline.sample_set import SampleSet
 from raysys.pipeline.settings import Settings
+from raysys.storage import Place
 
 BLOCK = 128
+_LOGITS = "logits.safetensors"
 
 
 def evaluate(
-    samples: Path,
-    expert: Path,
-    llm: tuple[Path, LlmCard] | None,
+    samples: Place,
+    expert: Place,
+    llm: tuple[Place, LlmCard] | None,
     settings: Settings,
     cluster: Cluster,
     display: Display,
@@ -38,10 +40,8 @@ def evaluate(
 ) -> None:
     source = SampleSet(samples)
     store, rows = source.store, source.rows(Split.TEST)
-    network = load_expert(expert / EXPERT, store.constants, settings.expert)
-    logits = np.concatenate([consult(network, store, part).logit for part in source.parts(rows)]).astype(
-        float
-    )
+    cluster.call("score_test_rows", partial(_score_all, samples, expert, settings), out)
+    logits = map_arrays(out / _LOGITS)["logits"].astype(float)
     label, user = source.queries["label"][rows], source.queries["user"][rows]
     scores, final = {"test": _measured(label, user, expert=expit(logits))}, np.full(len(rows), np.nan)
     if llm:
@@ -76,6 +76,13 @@ def evaluate(
     (out / SCORES).write_text(json.dumps(scores))
 
 
+def _score_all(samples: Place, expert: Place, settings: Settings, out: Path) -> None:
+    source = SampleSet(samples)
+    network = load_expert(expert.fetch() / EXPERT, source.store.constants, settings.expert)
+    logits = [consult(network, source.store, part).logit for part in source.parts(source.rows(Split.TEST))]
+    save_arrays({"logits": np.concatenate(logits)}, out / _LOGITS)
+
+
 def _measured(label: Array, user: Array, **scorers: Array) -> dict[str, Any]:
     """Each scorer's metrics on the same rows, and the others' paired gains over the expert."""
     return {
@@ -90,10 +97,10 @@ def _measured(label: Array, user: Array, **scorers: Array) -> dict[str, Any]:
     }
 
 
-def _reader(samples: Path, expert: Path, folder: Path, card: LlmCard, settings: Settings) -> Work:
+def _reader(samples: Place, expert: Place, folder: Place, card: LlmCard, settings: Settings) -> Work:
     source = SampleSet(samples)
-    network = load_expert(expert / EXPERT, source.store.constants, settings.expert)
-    scorer = LlmScorer(folder, card, network.token_width)
+    network = load_expert(expert.fetch() / EXPERT, source.store.constants, settings.expert)
+    scorer = LlmScorer(folder.fetch(), card, network.token_width)
 
     def read(block: pa.Table) -> pa.Table:
         # A few rows are described anew sooner than their shard is read.

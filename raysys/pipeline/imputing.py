@@ -1,23 +1,25 @@
 """Fitting an imputer and filling a table: in this process when the job is small, else on Ray."""
 
-from collections.abc import Callable
+import secrets
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
-from raysys.files import digest, move_over, remove
-from raysys.impute.filler import Fills, holes_in
+from raysys.impute.filler import Filler, Fills, holes_in
 from raysys.impute.fitting import fit_filler
 from raysys.impute.folder import load_filler, save_filler
 from raysys.impute.parsing import unique_names
 from raysys.impute.settings import ImputeSettings
+from raysys.pipeline.bundles import Bundle, packed, unpack
 from raysys.pipeline.cluster import Cluster
 from raysys.pipeline.display import Display
+from raysys.storage import Place
 from raysys.training.monitor import Monitor
 from raysys.training.team import Team
 
@@ -29,9 +31,13 @@ BLOCK = 20_000
 class Imputing(Monitor):
     cluster: Cluster
     display: Display
+    shared: Place
+    """Where a cluster's workers may keep checkpoints."""
 
-    def progress(self, title: str, done: int, total: int, note: str = "") -> None:
-        self.display.progress(title, done, total, note)
+    def progress(
+        self, title: str, done: int, total: int, note: str = "", figures: Mapping[str, float] | None = None
+    ) -> None:
+        self.display.progress(title, done, total, note, figures)
 
     def fit(
         self, table: pa.Table, settings: ImputeSettings, seed: int, only: list[int] | None, out: Path
@@ -42,14 +48,13 @@ class Imputing(Monitor):
             return
         from raysys.pipeline.trainer import run_workers
 
-        (work := out.with_name(f"imputer-{digest(out.name)}")).mkdir(parents=True)
-        pq.write_table(table.rename_columns(unique_names(table)), work / "table.parquet")
-        run_workers(
-            partial(_fit_file, work, settings, seed, only), self.cluster.connect(), self.display, work
-        )
-        move_over(work / "imputer", out)
-        for made in (work, out.with_name(".checkpoints")):
-            remove(made)
+        checkpoints = self.shared / f".imputer-{secrets.token_hex(4)}"
+        self.cluster.require_shared(self.shared, written=True)
+        try:
+            job = partial(_fit, table.rename_columns(unique_names(table)), settings, seed, only)
+            run_workers(job, self.cluster, checkpoints, out)
+        finally:
+            checkpoints.remove()
 
     def fills(self, folder: Path, table: pa.Table) -> dict[int, Fills]:
         """What `Filler.fills` gives for the imputer in `folder`."""
@@ -60,10 +65,10 @@ class Imputing(Monitor):
         if blocks and self._on_ray(table):
             from raysys.pipeline.actors import map_blocks
 
-            work = partial(_filler, folder, names)
+            work = partial(_sent_filler, packed(folder), names)
             results = list(map_blocks("impute: filling", work, blocks, self.cluster.connect(), self.display))
         else:
-            results, fill = [], _filler(folder, names)
+            results, fill = [], _filler(load_filler(folder), names)
             for done, block in enumerate(blocks):
                 self.progress("impute: filling", done * BLOCK, len(rows))
                 results.append(fill(block))
@@ -82,15 +87,14 @@ def _fit(
         save_filler(filler, out)
 
 
-def _fit_file(
-    work: Path, settings: ImputeSettings, seed: int, only: list[int] | None, monitor: Monitor
-) -> None:
-    _fit(pq.read_table(work / "table.parquet"), settings, seed, only, work / "imputer", monitor)
+def _sent_filler(bundle: Bundle, names: list[str]) -> Callable[[pa.Table], pa.Table]:
+    with TemporaryDirectory(prefix="raysys-") as folder:
+        unpack(bundle, Path(folder))
+        return _filler(load_filler(folder).load(), names)
 
 
-def _filler(folder: Path, names: list[str]) -> Callable[[pa.Table], pa.Table]:
+def _filler(filler: Filler, names: list[str]) -> Callable[[pa.Table], pa.Table]:
     """A block's result has its rows, and a value and a confidence for each column, null where none is due."""
-    filler = load_filler(folder)
 
     def fill(block: pa.Table) -> pa.Table:
         result = {"row": block["row"]}

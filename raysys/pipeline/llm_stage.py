@@ -11,6 +11,7 @@ from raysys.pipeline.holdout import Holdout
 from raysys.pipeline.results import CARD, OUTCOME
 from raysys.pipeline.sample_set import SampleSet
 from raysys.pipeline.settings import Settings
+from raysys.storage import Place
 from raysys.training.loop import fit
 from raysys.training.monitor import Monitor
 from raysys.training.team import Team
@@ -20,12 +21,12 @@ WARM_PART = 4
 
 
 def fit_llm(
-    samples: Path,
-    expert: Path,
+    samples: Place,
+    expert: Place,
     backbone: Pretrained,
     settings: Settings,
     holdout: Holdout,
-    adapter: Path | None,
+    adapter: Place | None,
     out: Path,
     monitor: Monitor,
 ) -> None:
@@ -37,7 +38,7 @@ def fit_llm(
     since = holdout.since if holdout.samples and len(source.rows(Split.TRAIN, holdout.since)) else 0
     task = prepare_tuning(
         source.store,
-        load_expert(expert / EXPERT, source.store.constants, settings.expert),
+        load_expert(expert.fetch() / EXPERT, source.store.constants, settings.expert),
         source.take(source.draw(Split.TRAIN, count, llm.run_length, settings.seed, since)),
         source.take(
             source.draw(Split.VALIDATION, llm.validation_samples, llm.run_length, settings.data.seed)
@@ -47,7 +48,7 @@ def fit_llm(
         settings.seed,
     )
     if adapter:
-        task.model.restore(adapter / LLM)
+        task.model.restore(adapter.fetch() / LLM)
     outcome = fit(task, llm, settings.seed, monitor)
     if (team := Team.current()).rank == 0:
         weight = outcome.curve[-1 - outcome.epochs_since_best].get("weight")

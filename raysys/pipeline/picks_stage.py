@@ -13,9 +13,10 @@ from raysys.expert.model import load_expert
 from raysys.expert.settings import ExpertSettings
 from raysys.features.build import ASKED
 from raysys.pipeline.sample_set import SampleSet
+from raysys.storage import Place
 
 
-def make_picks(samples: Path, expert: Path, settings: ExpertSettings, out: Path) -> None:
+def make_picks(samples: Place, expert: Place, settings: ExpertSettings, out: Path) -> None:
     source = SampleSet(samples)
     rows = source.rows(Split.VALIDATION)
     end = int(source.queries["position"][rows].max()) + 1
@@ -24,11 +25,11 @@ def make_picks(samples: Path, expert: Path, settings: ExpertSettings, out: Path)
     liking = np.isin(users, source.queries["user"][rows[source.queries["label"][rows] == 1]])
     chosen = np.random.default_rng(0).permutation(rows[first[liking]])
     moments = source.store.at(*(source.queries[name][chosen] for name in ASKED))
-    network = load_expert(expert / EXPERT, source.store.constants, settings)
+    network = load_expert(expert.fetch() / EXPERT, source.store.constants, settings)
     save_arrays(fit_picks(source.store, network, moments, end)._asdict(), out / PICKS)
 
 
-def refit_picks(samples: Path, picks: Path, out: Path) -> None:
+def refit_picks(samples: Place, picks: Place, out: Path) -> None:
     """The weights stay those of the validation data."""
-    model = PickModel(*collaborative(SampleSet(samples).store), map_arrays(picks / PICKS)["weights"])
+    model = PickModel(*collaborative(SampleSet(samples).store), map_arrays(picks.fetch() / PICKS)["weights"])
     save_arrays(model._asdict(), out / PICKS)

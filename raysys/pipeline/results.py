@@ -1,17 +1,16 @@
 """What a run reports: `metrics.json`, `predictions.parquet`, `report.html` and the closing table."""
 
 import json
-import shutil
 from importlib import resources
-from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, StrictUndefined
 
-from raysys.files import published
+from raysys.storage import Place
 
 # Files of the stages.
 OUTCOME = "outcome.json"
+VECTORS = "vectors.safetensors"
 CARD = "card.json"
 SCORES = "scores.json"
 PREDICTIONS = "predictions.parquet"
@@ -21,21 +20,18 @@ NAMES = {"expert": "expert", "llm": "language model", "llm_answer": "its own Yes
 
 
 def publish_results(
-    run: Path, data: dict[str, Any], trained: dict[str, Path], evaluation: Path
+    run: Place, data: dict[str, Any], trained: dict[str, Place], evaluation: Place
 ) -> dict[str, Any]:
-    metrics: dict[str, Any] = json.loads((evaluation / SCORES).read_bytes()) | {
-        "training": {name: json.loads((folder / OUTCOME).read_bytes()) for name, folder in trained.items()},
+    metrics: dict[str, Any] = json.loads((evaluation / SCORES).read()) | {
+        "training": {name: json.loads((folder / OUTCOME).read()) for name, folder in trained.items()},
         "data": data,
     }
     template = (resources.files(__package__) / "report.html.jinja").read_text("utf-8")
     page = Environment(autoescape=True, undefined=StrictUndefined).from_string(template)
-    with published(run / PREDICTIONS) as draft:
-        shutil.copyfile(evaluation / PREDICTIONS, draft)
-    with published(run / "report.html") as draft:
-        html = page.render(metrics, headings=HEADINGS, rows=score_rows(metrics), verdict=verdict(metrics))
-        draft.write_text(html, "utf-8")
-    with published(run / "metrics.json") as draft:
-        draft.write_text(json.dumps(_without_nan(metrics), indent=2), "utf-8")
+    html = page.render(metrics, headings=HEADINGS, rows=score_rows(metrics), verdict=verdict(metrics))
+    (run / PREDICTIONS).write((evaluation / PREDICTIONS).read())
+    (run / "report.html").write(html.encode())
+    (run / "metrics.json").write(json.dumps(_without_nan(metrics), indent=2).encode())
     return metrics
 
 

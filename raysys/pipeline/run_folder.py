@@ -8,91 +8,112 @@ from pathlib import Path
 from time import perf_counter
 from typing import Self
 
-from filelock import FileLock, Timeout
-
 from raysys.errors import InputError
-from raysys.files import digest, published, remove
+from raysys.files import check_writable, digest, recover
 from raysys.pipeline.display import Display
+from raysys.pipeline.locks import locked
+from raysys.storage import Location, Place
 
 MARKER = "run.json"
 FORMAT_VERSION = 1
 # Raise it when a stage's files change in form or meaning. Old stages are then redone; models still load.
-STAGE_VERSION = 2
+STAGE_VERSION = 3
+# Git and `ray job submit` both pass over what it names, so neither takes a run along.
+IGNORE = ".gitignore"
 
 
 @dataclass
 class RunFolder:
-    path: Path
+    place: Place
     display: Display
+    check_lock: Callable[[], None]
     seconds: dict[str, float] = field(default_factory=dict)
     """How long each stage took that was not skipped."""
-    used: list[Path] = field(default_factory=list)
+    used: list[Place] = field(default_factory=list)
 
     @classmethod
     @contextmanager
-    def claim(cls, out: str | Path, display: Display) -> Iterator[Self]:
+    def claim(cls, out: Location, display: Display) -> Iterator[Self]:
         """Lock a new, empty or existing run folder. Any other folder is refused."""
-        path = Path(out).expanduser().resolve()
-        _check(path, out)
-        existed, was_run = path.exists(), (path / MARKER).exists()
-        try:
-            (path / "stages").mkdir(parents=True, exist_ok=True)
-            if not was_run:
-                (path / MARKER).write_text(json.dumps({"raysys_run": True, "format_version": FORMAT_VERSION}))
-            lock = FileLock(path / "stages" / ".lock").acquire(blocking=False)
-        except Timeout:
-            raise InputError(
-                f"Another raysys is writing to {out}. Wait for it, or choose another --out."
-            ) from None
-        except OSError as error:
-            raise InputError(f"{out} cannot be written: {error.strerror}. Choose another --out.") from None
-        run = cls(path, display)
-        try:
-            with lock:
-                for draft in [*path.glob(".draft-*"), *path.glob("stages/.draft-*")]:
-                    remove(draft)
+        place = Place.of(out)
+        existed, was_run = place.exists(), _is_run(place)
+        if not place.remote:
+            check_writable(Path(place / MARKER))
+            Path(place / "stages").mkdir(parents=True, exist_ok=True)
+        if not was_run:
+            (place / MARKER).write(
+                json.dumps({"raysys_run": True, "format_version": FORMAT_VERSION}).encode()
+            )
+            (place / IGNORE).write(b"*\n")
+        with locked(place / "stages", str(place)) as check:
+            run = cls(place, display, check)
+            try:
+                for folder in () if place.remote else (place, place / "stages"):
+                    recover(Path(folder))
                 yield run
-        finally:
-            if not was_run and not run.used:  # The input was refused, so leave nothing behind.
-                for made in [path / "stages", path / MARKER] if existed else [path]:
-                    remove(made)
+            finally:
+                if not was_run and not run.used:  # The input was refused, so leave nothing behind.
+                    for made in [place / name for name in place.entries()] if existed else [place]:
+                        made.remove()
 
-    def stage(self, name: str, inputs: list[object], build: Callable[[Path], None]) -> Path:
+    def stage(
+        self,
+        name: str,
+        inputs: list[object],
+        build: Callable[[Path], None],
+        finish: Callable[[Place], None] = lambda _: None,
+    ) -> Place:
         """The folder of a stage, which `build` fills unless a run with the same inputs already has.
 
-        An earlier stage is named among the inputs by its folder.
+        An earlier stage is named among the inputs by its folder. `finish` has workers add to the folder.
         """
-        key = digest(STAGE_VERSION, [value.name if isinstance(value, Path) else value for value in inputs])
-        folder = self.path / "stages" / f"{name}-{key}"
-        if folder.is_dir():
+        folder = self._folder(name, inputs)
+        if folder.is_whole():
             self.display.say(f"{name}: up to date")
         else:
             started = perf_counter()
-            with self.display.stage(name), published(folder) as draft:
-                draft.mkdir()
-                build(draft)
+            with self.display.stage(name), folder.published_together(build) as draft:
+                finish(draft)
+                self.check_lock()
+            self.checkpoints(name, inputs).remove()
             self.seconds[name] = perf_counter() - started
             self.display.say(f"{name}: done in {self.seconds[name]:.1f} s")
         self.used.append(folder)
         return folder
 
+    def checkpoints(self, name: str, inputs: list[object]) -> Place:
+        return self.place / "stages" / ".checkpoints" / self._folder(name, inputs).name
+
     def prune(self) -> None:
-        """Drop what the stages of this run have replaced."""
-        for folder in self.used:
-            for other in folder.parent.glob(f"{folder.name.rsplit('-', 1)[0]}-*"):
-                if other != folder:
-                    remove(other)
+        """Drop what the stages of this run have replaced, and the checkpoints of those."""
+        self.check_lock()
+        kept = {folder.name for folder in self.used}
+        kinds = {name.rpartition("-")[0] for name in kept}
+        for folder in (self.place / "stages", self.place / "stages" / ".checkpoints"):
+            for name in folder.entries():
+                if name.rpartition("-")[0] in kinds and name not in kept:
+                    (folder / name).remove()
+
+    def _folder(self, name: str, inputs: list[object]) -> Place:
+        key = digest(STAGE_VERSION, [value.name if isinstance(value, Place) else value for value in inputs])
+        return self.place / "stages" / f"{name}-{key}"
 
 
-def _check(path: Path, out: str | Path) -> None:
-    if not path.exists() or (path.is_dir() and not any(path.iterdir())):
-        return
+def _is_run(place: Place) -> bool:
+    """False for a place that is free to become one."""
     try:
-        marker = json.loads((path / MARKER).read_bytes())
+        if (
+            not (place / MARKER).exists()
+            and not place.is_file()
+            and not place.entries(recursive=place.remote)
+        ):
+            return False
+        marker = json.loads((place / MARKER).read()) if (place / MARKER).exists() else {}
         version = marker["raysys_run"] and marker["format_version"]
-    except OSError, ValueError, KeyError, TypeError:
+    except json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError:
         raise InputError(
-            f"{out} exists and is not a raysys run, so it was left alone. Choose another --out."
+            f"{place} exists and is not a raysys run, so it was left alone. Choose another --out."
         ) from None
     if version > FORMAT_VERSION:
-        raise InputError(f"{out} was written by a newer raysys. Upgrade, or choose another --out.")
+        raise InputError(f"{place} was written by a newer raysys. Upgrade, or choose another --out.")
+    return True

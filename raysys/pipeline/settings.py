@@ -6,7 +6,7 @@ from importlib import resources
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import BaseModel, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from raysys.ctr.settings import LlmSettings
 from raysys.data.settings import DataSettings
@@ -29,6 +29,10 @@ class RaySettings(Section):
     """GPUs for each of them. `auto` is 1 if Ray has any."""
     shards: PositiveInt | Literal["auto"] = "auto"
     """Into how many groups of users the samples are cut. Results do not depend on it."""
+    retries: NonNegativeInt = 5
+    """How often training starts again, from its checkpoint, after a worker or its node has died."""
+    checkpoint_seconds: PositiveFloat = 60.0
+    """How much training a checkpoint is saved after."""
     dashboard: bool = False
     """Start the dashboard with a private Ray."""
 

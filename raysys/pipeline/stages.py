@@ -3,31 +3,40 @@
 Builders import their modules themselves, so that a run with nothing to do loads neither torch nor Ray.
 """
 
+import os
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from raysys.arrays import map_arrays
 from raysys.ctr.folder import EncoderCard, LlmCard
 from raysys.data.prepare import fingerprint, prepare
 from raysys.data.schema import Summary
+from raysys.features.build import Log, fit_constants
 from raysys.files import content_digest, digest
 from raysys.knowledge.pretrained import Pretrained
 from raysys.pipeline.cluster import Cluster
 from raysys.pipeline.earlier import Earlier, read_roster, write_start
 from raysys.pipeline.export import Parts
 from raysys.pipeline.holdout import Holdout
-from raysys.pipeline.results import CARD
+from raysys.pipeline.results import CARD, VECTORS
 from raysys.pipeline.run_folder import RunFolder
 from raysys.pipeline.sample_set import SampleSet
 from raysys.pipeline.settings import Settings
+from raysys.storage import Place
+
+if TYPE_CHECKING:
+    from raysys.pipeline.trainer import Job
 
 # Settings of the language model that its training does not read.
 _AFTER_TRAINING = {"test_samples", "scoring_precision", "cascade", "cache_mib"}
 
 
-def _trained(stage: Path) -> list[object]:
+def _trained(stage: Place) -> list[object]:
     """Training twice need not give the same weights, so later stages depend on the weights themselves."""
-    return [stage.name, *map(content_digest, stage.glob("*.safetensors"))]
+    return [stage.name, *map(content_digest, sorted(stage.fetch().glob("*.safetensors")))]
 
 
 @dataclass
@@ -36,95 +45,107 @@ class Stages:
     cluster: Cluster
     settings: Settings
 
-    def data(self, data: str) -> Path:
+    def data(self, data: str) -> Place:
         def build(out: Path) -> None:
             prepare(data, self.settings.data, out)
 
         return self.run.stage("data", [fingerprint(data, self.settings.data)], build)
 
-    def impute(self, data: Path) -> Path:
+    def impute(self, data: Place) -> Place:
         def build(out: Path) -> None:
             from raysys.pipeline.impute_stage import impute_features
             from raysys.pipeline.imputing import Imputing
 
-            impute_features(data, self.settings, Imputing(self.cluster, self.run.display), out)
+            imputing = Imputing(self.cluster, self.run.display, self.run.place / "stages")
+            impute_features(data.fetch(), self.settings, imputing, out)
 
         return self.run.stage("impute", [data, self.settings.impute.model_dump()], build)
 
-    def earlier(self, earlier: Earlier) -> Path:
+    def earlier(self, earlier: Earlier) -> Place:
         return self.run.stage("earlier", [earlier.manifest.version], earlier.write)
 
+    def pretrained(self, section: str) -> Pretrained:
+        """The model of a section. A cluster's workers get one from the driver's disk through the run."""
+        settings = getattr(self.settings, section)
+        source = Pretrained.find(settings.model, settings.revision, f"{section}.model")
+        if source.revision or not self.cluster.joined or Place.of(source.name).remote:
+            return source
+
+        def build(out: Path) -> None:
+            source.copied_into(out, "model")
+
+        copy = self.run.stage("pretrained", [source.fingerprint()], build) / "model"
+        return Pretrained(name=os.fspath(copy), revision=None)
+
     def encoder(self, texts: list[str]) -> EncoderCard | None:
-        knowledge, llm = self.settings.knowledge, self.settings.llm
         if not any(texts):
             return None
-        if knowledge.model == "llm":
-            return EncoderCard(source=Pretrained.find(llm.model, llm.revision, "llm.model"), bits=llm.bits)
-        return EncoderCard(
-            source=Pretrained.find(knowledge.model, knowledge.revision, "knowledge.model"), bits=0
-        )
+        if self.settings.knowledge.model == "llm":
+            return EncoderCard(source=self.pretrained("llm"), bits=self.settings.llm.bits)
+        return EncoderCard(source=self.pretrained("knowledge"), bits=0)
 
-    def embeddings(self, texts: list[str], encoder: EncoderCard | None, start: Path | None) -> Path:
+    def embeddings(self, texts: list[str], encoder: EncoderCard | None, start: Place | None) -> Place:
         dimensions = self.settings.knowledge.dimensions
 
         def build(out: Path) -> None:
             from raysys.pipeline.embeddings import embed_items
 
-            embed_items(texts, encoder, dimensions, start, self.cluster, self.run.display, out)
+            earlier = start.fetch() if start else None
+            embed_items(texts, encoder, dimensions, earlier, self.cluster, self.run.display, out)
 
         model = encoder and [encoder.source.fingerprint(), encoder.bits, dimensions]
         return self.run.stage("embeddings", [digest(texts), model, start], build)
 
-    def samples(self, data: Path, embeddings: Path, start: Path | None, *, refit: bool = False) -> Path:
+    def samples(self, data: Place, embeddings: Place, start: Place | None, *, refit: bool = False) -> Place:
+        folder, features = data.fetch(), self.settings.features
+        summary = Summary.load(folder)
+        most = min(self.settings.expert.max_samples, sum(summary.samples.values()))
+
         def build(out: Path) -> None:
-            from raysys.features.build import Log
-            from raysys.pipeline.sampling import make_samples
-
-            def read() -> Log:
-                return Log.read(data).all_training() if refit else Log.read(data)
-
-            earlier = read_roster(start).constants if start else None
-            make_samples(
-                read, embeddings, self.settings.features, earlier, self.cluster, self.run.display, out
+            log, vectors = Log.read(folder), map_arrays(embeddings.fetch() / VECTORS)["vectors"]
+            log, earlier = (
+                log.all_training() if refit else log,
+                read_roster(start).constants if start else None,
             )
+            SampleSet.start(log, vectors, fit_constants(log, vectors.shape[1], features, earlier), most, out)
+
+        def finish(draft: Place) -> None:
+            from raysys.pipeline.sampling import make_shards
+
+            make_shards(self.cluster, draft)
 
         # By content: a file that was only saved another way changes nothing from here on.
-        tables = [content_digest(path) for path in sorted(data.glob("*.parquet"))]
-        schema = Summary.load(data).model_dump(include={"columns", "protocol"})
-        inputs = [tables, schema, embeddings, self.settings.features.model_dump(), start]
-        return self.run.stage("refit_samples" if refit else "samples", inputs, build)
+        tables = [content_digest(path) for path in sorted(folder.glob("*.parquet"))]
+        schema = summary.model_dump(include={"columns", "protocol"})
+        inputs = [tables, schema, embeddings, features.model_dump(), start, most]
+        return self.run.stage("refit_samples" if refit else "samples", inputs, build, finish)
 
-    def expert(self, samples: Path, holdout: Holdout, start: Path | None, name: str = "expert") -> Path:
-        def build(out: Path) -> None:
+    def expert(self, samples: Place, holdout: Holdout, start: Place | None, name: str = "expert") -> Place:
+        def job() -> Job:
             from raysys.pipeline.expert_stage import fit_expert
-            from raysys.pipeline.trainer import run_workers
 
-            job = partial(fit_expert, samples, self.settings.expert, holdout, start, out)
-            run_workers(job, self.cluster.connect(), self.run.display, out)
+            return partial(fit_expert, samples, self.settings.expert, holdout, start)
 
-        return self.run.stage(name, [samples, self.settings.expert.model_dump(), holdout], build)
+        return self._training(name, [samples, self.settings.expert.model_dump(), holdout], job)
 
     def llm(
-        self, samples: Path, expert: Path, backbone: Pretrained, holdout: Holdout, adapter: Path | None
-    ) -> tuple[Path, LlmCard]:
+        self, samples: Place, expert: Place, backbone: Pretrained, holdout: Holdout, adapter: Place | None
+    ) -> tuple[Place, LlmCard]:
         settings = self.settings
 
-        def build(out: Path) -> None:
+        def job() -> Job:
             from raysys.pipeline.llm_stage import fit_llm
-            from raysys.pipeline.trainer import run_workers
 
-            job = partial(fit_llm, samples, expert, backbone, settings, holdout, adapter, out)
-            run_workers(job, self.cluster.connect(), self.run.display, out)
+            return partial(fit_llm, samples, expert, backbone, settings, holdout, adapter)
 
         read = settings.llm.model_dump(exclude=_AFTER_TRAINING | {"model", "revision"})
-        folder = self.run.stage(
-            "llm", [*_trained(expert), backbone.fingerprint(), read, settings.data.seed, adapter], build
-        )
-        card = LlmCard.model_validate_json((folder / CARD).read_bytes())
+        inputs = [*_trained(expert), backbone.fingerprint(), read, settings.data.seed, adapter]
+        folder = self._training("llm", inputs, job)
+        card = LlmCard.model_validate_json((folder / CARD).read())
         used = settings.llm.model_copy(update={"layout": card.settings.layout})
         return folder, LlmCard(source=backbone, settings=used, weight=card.weight)
 
-    def evaluation(self, samples: Path, expert: Path, llm: tuple[Path, LlmCard] | None) -> Path:
+    def evaluation(self, samples: Place, expert: Place, llm: tuple[Place, LlmCard] | None) -> Place:
         def build(out: Path) -> None:
             from raysys.pipeline.evaluation import evaluate
 
@@ -133,11 +154,11 @@ class Stages:
         read = llm and [_trained(llm[0]), self.settings.llm.test_samples, self.settings.llm.scoring_precision]
         return self.run.stage("evaluation", [_trained(expert), read], build)
 
-    def picks(self, samples: Path, expert: Path) -> Path:
+    def picks(self, samples: Place, expert: Place) -> Place:
         def build(out: Path) -> None:
             from raysys.pipeline.picks_stage import make_picks
 
-            make_picks(samples, expert, self.settings.expert, out)
+            self.cluster.call("fit_picks", partial(make_picks, samples, expert, self.settings.expert), out)
 
         return self.run.stage("picks", _trained(expert), build)
 
@@ -145,7 +166,7 @@ class Stages:
         """Carry the statistics, the expert and the picks on to the end of the log."""
         store = SampleSet(parts.samples).store
         start = self.run.stage(
-            "refit_start", _trained(parts.expert), partial(write_start, store, parts.expert)
+            "refit_start", _trained(parts.expert), partial(write_start, store, parts.expert.fetch())
         )
         samples = self.samples(parts.data, parts.embeddings, start, refit=True)
         holdout = Holdout(0, 1, self.settings.seed, store.constants.train_end)
@@ -154,7 +175,15 @@ class Stages:
         def build(out: Path) -> None:
             from raysys.pipeline.picks_stage import refit_picks
 
-            refit_picks(samples, parts.picks, out)
+            self.cluster.call("refit_picks", partial(refit_picks, samples, parts.picks), out)
 
         picks = self.run.stage("refit_picks", [*_trained(expert), parts.picks], build)
         return replace(parts, samples=samples, expert=expert, picks=picks, evaluated=start)
+
+    def _training(self, name: str, inputs: list[object], job: Callable[[], Job]) -> Place:
+        def build(out: Path) -> None:
+            from raysys.pipeline.trainer import run_workers
+
+            run_workers(job(), self.cluster, self.run.checkpoints(name, inputs), out)
+
+        return self.run.stage(name, inputs, build)

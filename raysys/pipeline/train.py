@@ -1,5 +1,6 @@
 """From a log to a trained model: the stages of ELCoRec, in order."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from os import PathLike
@@ -12,8 +13,7 @@ import tomli_w
 from raysys.ctr.folder import EncoderCard, LlmCard
 from raysys.data.schema import ITEMS, Split, Summary
 from raysys.errors import InputError, suggestion
-from raysys.files import published
-from raysys.knowledge.pretrained import Pretrained
+from raysys.files import full_disk_explained
 from raysys.knowledge.texts import describe_items
 from raysys.pipeline.cluster import Cluster
 from raysys.pipeline.display import Display
@@ -25,6 +25,7 @@ from raysys.pipeline.run_folder import RunFolder
 from raysys.pipeline.sample_set import SampleSet
 from raysys.pipeline.settings import Settings
 from raysys.pipeline.stages import Stages
+from raysys.storage import Place
 
 type Until = Literal["embeddings", "samples", "expert"]
 
@@ -35,7 +36,8 @@ UNTIL = ("embeddings", "samples", "expert")
 class Run:
     """A finished run. It can stand for its path, as in `Predictor.load(run)`."""
 
-    path: Path
+    path: Path | str
+    """A URI is text."""
     metrics: dict[str, Any]
     """The content of `metrics.json`; empty where the run stopped before the expert."""
     seconds: dict[str, float]
@@ -76,12 +78,16 @@ def train(
     earlier = None if start_from is None else Earlier.open(start_from)
     resolved = earlier.pinned(resolved) if earlier else resolved
     with (
+        full_disk_explained(),
         RunFolder.claim(out, Display(quiet=quiet)) as run,
-        Cluster(address, resolved.ray, run.path / "ray.log", run.display) as cluster,
+        Cluster(address, resolved.ray, run.place / "ray.log", run.display) as cluster,
     ):
+        cluster.require_shared(run.place, written=True)
+        if cluster.joined:
+            cluster.connect()  # What is wrong with a cluster is said before hours go into the data.
         metrics = _run_stages(str(data), Stages(run, cluster, resolved), until, earlier, refit)
         run.prune()
-    return Run(run.path, metrics, run.seconds)
+    return Run(os.fspath(run.place) if run.place.remote else Path(run.place), metrics, run.seconds)
 
 
 def _run_stages(
@@ -89,11 +95,11 @@ def _run_stages(
 ) -> dict[str, Any]:
     run, settings = stages.run, stages.settings
     data = stages.data(source)
-    summary = Summary.load(data)
+    summary = Summary.load(data.fetch())
     for note in summary.notes:
         run.display.say(f"  {note}")
     # What would fail late is tried first.
-    backbone = None if until else Pretrained.find(settings.llm.model, settings.llm.revision, "llm.model")
+    backbone = None if until else stages.pretrained("llm")
     if settings.expert.engine == "dgl":
         from raysys.expert.dgl_engine import require_dgl
 
@@ -101,15 +107,15 @@ def _run_stages(
 
     if settings.features.impute:
         data = stages.impute(data)
-    texts = describe_items(pq.read_table(data / ITEMS), summary.columns.item_columns)
+    texts = describe_items(pq.read_table(data.fetch() / ITEMS), summary.columns.item_columns)
     encoder, start = stages.encoder(texts), None
     if earlier:
         earlier.check(read_roster(start := stages.earlier(earlier)), summary.columns, settings, encoder)
     embeddings = stages.embeddings(texts, encoder, start)
     samples = None if until == "embeddings" else stages.samples(data, embeddings, start)
     if samples is None or until == "samples":
-        if not (run.path / "model").exists():  # Otherwise the file goes on describing that model.
-            _write_config(run.path, settings, encoder, None)
+        if not (run.place / "model").exists():  # Otherwise the file goes on describing that model.
+            _write_config(run.place, settings, encoder, None)
         return {}
 
     found = SampleSet(samples)
@@ -135,21 +141,22 @@ def _run_stages(
     evaluation, picks = stages.evaluation(samples, expert, llm), stages.picks(samples, expert)
 
     parts = Parts(data, embeddings, samples, expert, picks, llm, encoder)
-    export_model(run.path / "model", stages.refit(parts) if refit else parts, settings.expert)
-    _write_config(run.path, settings, encoder, llm[1] if llm else None)
-    return publish_results(run.path, summary.model_dump(mode="json"), trained, evaluation)
+    parts = stages.refit(parts) if refit else parts
+    run.check_lock()
+    export_model(run.place / "model", parts, settings.expert)
+    _write_config(run.place, settings, encoder, llm[1] if llm else None)
+    return publish_results(run.place, summary.model_dump(mode="json"), trained, evaluation)
 
 
 def _in_data(options: Mapping[str, Any]) -> dict[str, Any]:
     return {f"data.{key}": value for key, value in options.items() if value is not None}
 
 
-def _write_config(run: Path, settings: Settings, encoder: EncoderCard | None, llm: LlmCard | None) -> None:
+def _write_config(run: Place, settings: Settings, encoder: EncoderCard | None, llm: LlmCard | None) -> None:
     """The resolved settings, with the models' revisions, in the form that `--config` reads."""
     values = settings.model_dump(mode="json", exclude_none=True)
     encoder_section = "llm" if settings.knowledge.model == "llm" else "knowledge"
     for section, card in ((encoder_section, encoder), ("llm", llm)):
         if card and card.source.revision:
             values[section]["revision"] = card.source.revision
-    with published(run / "config.toml") as draft:
-        draft.write_text(tomli_w.dumps(values), "utf-8")
+    (run / "config.toml").write(tomli_w.dumps(values).encode())

@@ -1,7 +1,6 @@
 """The Serve application. The configs in `serve/` name `build` as their `import_path`."""
 
 import os
-from pathlib import Path
 from typing import Any
 
 import ray
@@ -15,6 +14,7 @@ from raysys.serving.deployments import Expert, Imputer, Llm
 from raysys.serving.guard import read_token
 from raysys.serving.ingress import RETRY_AFTER, Api, Offer
 from raysys.serving.worker import CALLERS
+from raysys.storage import Place
 
 TIMEOUT = 30.0
 # A private Ray's GPU has room for both language models twice, as a rollout needs.
@@ -22,8 +22,8 @@ GPU_SHARE = 0.25
 
 
 class Arguments(Section):
-    run: Path | None = None
-    imputer: Path | None = None
+    run: str | None = None
+    imputer: str | None = None
     timeout: PositiveFloat = TIMEOUT
 
 
@@ -39,9 +39,9 @@ def application(arguments: Arguments, *, private: bool) -> serve.Application:
     """
     if not (arguments.run or arguments.imputer):
         raise InputError("There is nothing to serve. Give a run, an imputer or both.")
-    model = models.find_model(arguments.run) if arguments.run else None
-    imputer = arguments.imputer and arguments.imputer.expanduser().resolve()
-    card = models.Manifest.open(model).llm if model else None
+    model = models.locate_model(arguments.run) if arguments.run else None
+    imputer = Place.of(arguments.imputer) if arguments.imputer else None
+    card = models.Manifest.open(model.fetch()).llm if model else None
     language = None
     if imputer:
         from raysys.impute.folder import open_imputer

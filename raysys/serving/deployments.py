@@ -4,12 +4,12 @@ Each gets None for a path where there is nothing for it, and then answers None.
 """
 
 import asyncio
-from pathlib import Path
 from typing import Any
 
 from ray import serve
 
 from raysys.serving.worker import Worker
+from raysys.storage import Place
 
 
 class Shell:
@@ -23,18 +23,18 @@ class Shell:
 
 
 class Expert(Shell):
-    async def __init__(self, path: Path | None) -> None:  # type: ignore[misc]  # Serve awaits it.
+    async def __init__(self, path: Place | None) -> None:  # type: ignore[misc]  # Serve awaits it.
         self.service = path and await _scoring(path, Worker(None, patient=False), llm=False)
         await _after_llm()
 
 
 class Llm(Shell):
-    async def __init__(self, path: Path | None, threads: int | None) -> None:  # type: ignore[misc]
+    async def __init__(self, path: Place | None, threads: int | None) -> None:  # type: ignore[misc]
         self.service = path and await _scoring(path, Worker(threads, patient=True), llm=True)
 
 
 class Imputer(Shell):
-    async def __init__(self, path: Path | None, threads: int | None) -> None:  # type: ignore[misc]
+    async def __init__(self, path: Place | None, threads: int | None) -> None:  # type: ignore[misc]
         if path:
             from raysys.serving.imputing import Imputing
 
@@ -42,7 +42,7 @@ class Imputer(Shell):
             self.service = await worker.run(lambda: Imputing(path, worker))
 
 
-async def _scoring(path: Path, worker: Worker, *, llm: bool) -> Any:
+async def _scoring(path: Place, worker: Worker, *, llm: bool) -> Any:
     from raysys.serving.scoring import Scoring
 
     return await worker.run(lambda: Scoring(path, worker, llm=llm))

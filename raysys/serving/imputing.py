@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,6 +19,7 @@ from raysys.serving import metrics
 from raysys.serving.calls import column_names
 from raysys.serving.schemas import Impute, ImputerCard
 from raysys.serving.worker import Refusal, Worker, attempt, refusal, together
+from raysys.storage import Place
 
 # A long request takes turns with the others, this many rows at a time, and stops when its caller has gone.
 ROWS = 64
@@ -27,7 +27,7 @@ _LITERAL = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?|true|false", re.IGNORE
 
 
 class Imputing:
-    def __init__(self, path: Path, worker: Worker) -> None:
+    def __init__(self, path: Place, worker: Worker) -> None:
         self.filler, self.version = load_filler(path).load(), open_imputer(path).version
         self.worker, self.metrics = worker, metrics.Work()
 

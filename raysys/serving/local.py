@@ -22,6 +22,7 @@ from raysys.pipeline.display import Display
 from raysys.pipeline.settings import RaySettings
 from raysys.pipeline.signals import signals_kept
 from raysys.serving.app import Arguments, application
+from raysys.storage import Place
 
 APPLICATION = "raysys"
 WATCH_SECONDS = 2
@@ -56,7 +57,10 @@ def serve_locally(arguments: Arguments, host: str, port: int, display: Display, 
 @contextmanager
 def started(host: str, port: int, log: Path, display: Display, *, dashboard: bool = False) -> Iterator[None]:
     settings = RaySettings(dashboard=dashboard)
-    with patch.dict(os.environ, SERVE_ENVIRONMENT), Cluster("local", settings, log, display) as cluster:
+    with (
+        patch.dict(os.environ, SERVE_ENVIRONMENT),
+        Cluster("local", settings, Place.of(log), display) as cluster,
+    ):
         cluster.connect()
         with signals_kept():
             serve.start(
@@ -108,21 +112,22 @@ def _copied(arguments: Arguments, folder: Path) -> Arguments:
     copies = {}
     if arguments.run:
         models.Manifest.open(model := models.find_model(arguments.run))
-        copies["run"] = model.copy(folder / "model")
+        copies["run"] = str(model.copy(folder / "model"))
     if arguments.imputer:
         from raysys.impute.folder import open_imputer
 
         open_imputer(arguments.imputer)
-        copies["imputer"] = arguments.imputer.copy(folder / "imputer")
+        copies["imputer"] = str(Place.of(arguments.imputer).fetch().copy(folder / "imputer"))
     return arguments.model_copy(update=copies)
 
 
-def _stamp(arguments: Arguments) -> list[tuple[Path, int, int]]:
+def _stamp(arguments: Arguments) -> list[tuple[str, int, int]]:
     """It changes when a file does, so a copy that was caught half done is tried again."""
     stamp = []
     with suppress(InputError, OSError):
-        for folder in filter(None, [arguments.run and models.find_model(arguments.run), arguments.imputer]):
-            stamp += [(path, (stat := path.stat()).st_mtime_ns, stat.st_size) for path in folder.rglob("*")]
+        for folder in filter(None, [arguments.run and models.locate_model(arguments.run), arguments.imputer]):
+            found = Place.of(folder).entries(recursive=True).values()
+            stamp += [(info.path, info.mtime_ns, info.size) for info in found]
     return sorted(stamp)
 
 

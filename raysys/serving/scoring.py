@@ -4,7 +4,6 @@ Either holds a whole predictor and answers a request by itself. The expert's sha
 and so no answer mixes two versions of the model during a rollout.
 """
 
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from ray import serve
@@ -17,6 +16,7 @@ from raysys.serving import metrics
 from raysys.serving.calls import Call, answer, model_card, plan, rows_in
 from raysys.serving.schemas import MAX_ITEMS, ModelCard
 from raysys.serving.worker import CALLERS, Refusal, Worker, attempt, refusal, together
+from raysys.storage import Place
 
 # A long request takes turns with the others, this many rows at a time, and stops when its caller has gone.
 LLM_ROWS = 64
@@ -28,7 +28,7 @@ class Planned(NamedTuple):
 
 
 class Scoring:
-    def __init__(self, path: Path, worker: Worker, *, llm: bool) -> None:
+    def __init__(self, path: Place, worker: Worker, *, llm: bool) -> None:
         self.predictor = Predictor.load(path).ready(llm=llm)
         self.worker, self.metrics, self.reads = worker, metrics.Work(), llm
 

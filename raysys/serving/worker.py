@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import ray
 
 from raysys.errors import InputError
-from raysys.pipeline.cluster import Pool
+from raysys.pipeline.capacity import Pool
 
 CALLERS = 32
 """The most requests in one of the expert's batches."""

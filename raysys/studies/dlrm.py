@@ -67,6 +67,7 @@ class _Task:
     validation: Array
     binary: bool
     name: str = "study"
+    tokens: int = 0
 
     @property
     def unit_sizes(self) -> Array:

@@ -17,7 +17,6 @@ from raysys.training.settings import LoopSettings
 from raysys.training.team import Team
 from raysys.training.weights import assign, snapshot, trainable
 
-CHECKPOINT_SECONDS = 60.0
 WARM_UP = 0.05
 
 
@@ -35,6 +34,10 @@ class Task(Protocol):
     def unit_sizes(self) -> Array:
         """The number of samples in each unit."""
 
+    @property
+    def tokens(self) -> int:
+        """How many tokens this worker's forward passes have taken so far."""
+
     def losses(self, units: Array) -> Iterator[Tensor]:
         """The summed loss of each forward pass that these units need."""
 
@@ -48,6 +51,7 @@ class Outcome:
 
     steps: int = 0
     samples: int = 0
+    tokens: int = 0
     seconds: float = 0.0
     curve: list[dict[str, float]] = field(default_factory=list)
 
@@ -89,7 +93,7 @@ class _Loop:
         ):
             self.task.model.train()
             for units in self._rest_of_epoch():
-                if outcome.seconds - self.saved_at >= CHECKPOINT_SECONDS:
+                if outcome.seconds - self.saved_at >= self.monitor.checkpoint_seconds:
                     self._save()
                 self._step(units)
                 self._show()
@@ -114,15 +118,15 @@ class _Loop:
         # Dropout is seeded by the step, so that a resumed run equals an undisturbed one.
         torch.manual_seed(np.random.SeedSequence([self.seed, outcome.steps, team.rank]).generate_state(1)[0])
         samples = int(self.sizes[units].sum())
-        numbers = torch.zeros(2, device=self.parameters[0].device)
+        numbers, tokens = torch.zeros(3, device=self.parameters[0].device), self.task.tokens
         if len(mine := units[team.rank :: team.size]):
             for part in self.task.losses(mine):
                 (part / samples).backward()
                 numbers[0] += part.detach() / samples
         # Workers must agree on the time, since it decides when they save and stop.
         now = time.perf_counter()
-        numbers[1], self.clock = now - self.clock, now
-        loss, seconds = team.add_up(self.parameters, numbers).tolist()
+        numbers[1], numbers[2], self.clock = now - self.clock, self.task.tokens - tokens, now
+        loss, seconds, tokens = team.add_up(self.parameters, numbers).tolist()
         norm = nn.utils.clip_grad_norm_(self.parameters, 1.0, foreach=True)
         self._require_finite(loss + norm.item(), f"The loss or its gradient at step {outcome.steps + 1}")
         if settings.anneal:
@@ -139,6 +143,7 @@ class _Loop:
                 self.average[name].lerp_(weight.detach(), 1 / max(window, 1))
         outcome.seconds += seconds / team.size
         outcome.samples += samples
+        outcome.tokens += round(tokens)
         self.epoch_losses.append(loss)
 
     def _validate(self) -> None:
@@ -163,15 +168,19 @@ class _Loop:
 
     def _show(self) -> None:
         outcome = self.outcome
-        note = f"loss {np.mean(self.epoch_losses[-50:]):.4f}"
+        figures = {"loss": float(np.mean(self.epoch_losses[-50:]))}
+        note = f"loss {figures['loss']:.4f}"
+        if outcome.tokens:
+            figures["tokens_per_second"] = outcome.tokens / outcome.seconds
         if outcome.curve and "auc" in outcome.curve[-1]:
-            note += f", validation AUC {outcome.curve[-1]['auc']:.4f}"
+            figures["validation_auc"] = outcome.curve[-1]["auc"]
+            note += f", validation AUC {figures['validation_auc']:.4f}"
         # Training ends here unless an epoch brings a new best.
         best = len(outcome.curve) - outcome.epochs_since_best if outcome.curve else 1
         total = int(self.sizes.sum()) * min(self.settings.epochs, best + self.settings.patience)
         if self.settings.minutes:
             total = min(total, round(outcome.samples * max(1, 60 * self.settings.minutes / outcome.seconds)))
-        self.monitor.progress(f"{self.task.name}: training", outcome.samples, total, note)
+        self.monitor.progress(f"{self.task.name}: training", outcome.samples, total, note, figures)
 
     def _save(self) -> None:
         self.saved_at = self.outcome.seconds

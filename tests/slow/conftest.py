@@ -1,7 +1,7 @@
 import pytest
 
 from raysys.pipeline.cluster import private_ray
-from tests import projects
+from tests import clusters, projects
 
 
 @pytest.fixture(scope="session")
@@ -19,3 +19,9 @@ def longer(project, tmp_path_factory):
 @pytest.fixture(scope="session")
 def retrained(project, longer, tmp_path_factory):
     return project.train(tmp_path_factory.mktemp("retrained"), start_from=project.run, refit=True, **longer)
+
+
+@pytest.fixture(scope="session")
+def bucket(tmp_path_factory):
+    with clusters.object_store(tmp_path_factory.mktemp("store")) as bucket:
+        yield bucket

@@ -7,7 +7,6 @@ import torch
 from torch import nn
 
 from raysys.errors import InputError
-from raysys.training import loop
 from raysys.training.loop import fit
 from raysys.training.monitor import Monitor
 from raysys.training.settings import LoopSettings
@@ -21,6 +20,7 @@ class Line:
     script: list
     scale: float = 1.0
     name: str = "expert"
+    tokens: int = 0
     seen: list = field(default_factory=list)
 
     def __post_init__(self):
@@ -53,8 +53,10 @@ def test_a_time_budget_ends_training():
     assert (outcome.steps, len(outcome.curve)) == (1, 1)
 
 
-def test_a_resumed_run_equals_an_undisturbed_one(monkeypatch):
+def test_a_resumed_run_equals_an_undisturbed_one():
     class Keeper(Monitor):
+        checkpoint_seconds = 0
+
         def __init__(self, start=None):
             self.start, self.saved = start, []
 
@@ -64,7 +66,6 @@ def test_a_resumed_run_equals_an_undisturbed_one(monkeypatch):
         def restore(self):
             return self.start
 
-    monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
     settings = LoopSettings(epochs=3, batch_size=8, learning_rate=0.1, anneal=True, average_epochs=1)
     whole, keeper = Line([]), Keeper()
     curve = fit(whole, settings, 0, keeper).curve
