@@ -1,4 +1,4 @@
-"""Real servers on loopback: an object store, an autoscaling Ray whose nodes are local processes, and Prometheus."""
+"""Real servers on loopback: an object store, an autoscaling Ray of local nodes, and Prometheus."""
 
 import json
 import os
@@ -70,7 +70,7 @@ def object_store(folder):
         "-master.volumeSizeLimitMB=64",
         "-volume.max=50",
     ]
-    command += ["-master.electionTimeout=1s", *map("{}={}".format, names, ports)]
+    command += ["-master.electionTimeout=1s", *map("{}={}".format, names, ports, strict=True)]
     address, keys = (
         f"http://127.0.0.1:{ports[0]}",
         {"AWS_ACCESS_KEY_ID": "key", "AWS_SECRET_ACCESS_KEY": "secret"},

@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 import subprocess
 import sys
 import time
@@ -69,7 +70,14 @@ def served(folder, *arguments, token=TOKEN):
     log, environment = folder / "serve.log", os.environ | {"RAYSYS_API_TOKEN": token}
     with log.open("w") as file:
         command = [sys.executable, "-m", "raysys", "serve", *map(str, arguments), "--port", "0"]
-        process = subprocess.Popen(command, stdout=file, stderr=file, env=environment, process_group=0)
+        process = subprocess.Popen(
+            command,
+            stdout=file,
+            stderr=file,
+            env=environment,
+            process_group=0,
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # A background job ignores it.
+        )
     try:
         eventually(lambda: "Serving at" in log.read_text() or process.poll() is not None, 240)
         assert process.poll() is None, log.read_text()
@@ -80,12 +88,12 @@ def served(folder, *arguments, token=TOKEN):
 
 
 @contextmanager
-def load(client, calls):
+def load(client, calls, pause=0.1):
     """Each call is an endpoint and a body, and is sent again and again. Yields their replies as they come."""
     done, replies = Event(), []
 
     def repeat(call):
-        while not done.is_set():
+        while not done.wait(pause):
             replies.append((call, client.post(*call)))
 
     with ThreadPoolExecutor(len(calls)) as pool:

@@ -1,6 +1,7 @@
 """Ray Train around the training loop: workers, checkpoints, retries and progress."""
 
 import json
+import math
 import secrets
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -29,6 +30,7 @@ type Job = Callable[[Path, Monitor], None]
 """The first worker writes its results into the folder."""
 
 PROGRESS_SECONDS = 0.5
+PATIENCE_SECONDS = 120
 CHECKPOINT = "state.pt"
 
 
@@ -82,10 +84,15 @@ def _work(job: Job, pool: Pool, board: str, interval: float) -> Bundle | Excepti
 
 
 def _watch(board: str, display: Display, finished: Event) -> None:
-    last = None
+    last, began = None, monotonic()
     while not finished.wait(PROGRESS_SECONDS):
         if (text := internal_kv._internal_kv_get(board)) not in (None, last):
             display.progress(*json.loads(last := text))
+        elif last is None and monotonic() - began > PATIENCE_SECONDS:
+            display.say(
+                "  The workers have not begun. `ray status` shows whether they wait for nodes or for room."
+            )
+            began = math.inf
 
 
 class _RayMonitor(Monitor):

@@ -8,7 +8,7 @@ from typing import Any
 
 from ray import serve
 
-from raysys.serving.worker import Worker
+from raysys.serving.worker import Worker, give_way
 from raysys.storage import Place
 
 
@@ -24,13 +24,14 @@ class Shell:
 
 class Expert(Shell):
     async def __init__(self, path: Place | None) -> None:  # type: ignore[misc]  # Serve awaits it.
-        self.service = path and await _scoring(path, Worker(None, patient=False), llm=False)
+        self.service = path and await _scoring(path, Worker(None), llm=False)
         await _after_llm()
 
 
 class Llm(Shell):
     async def __init__(self, path: Place | None, threads: int | None) -> None:  # type: ignore[misc]
-        self.service = path and await _scoring(path, Worker(threads, patient=True), llm=True)
+        self.service = path and await _scoring(path, Worker(threads), llm=True)
+        give_way()
 
 
 class Imputer(Shell):
@@ -38,8 +39,9 @@ class Imputer(Shell):
         if path:
             from raysys.serving.imputing import Imputing
 
-            worker = Worker(threads, patient=True)
+            worker = Worker(threads)
             self.service = await worker.run(lambda: Imputing(path, worker))
+            give_way()
 
 
 async def _scoring(path: Place, worker: Worker, *, llm: bool) -> Any:

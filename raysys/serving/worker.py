@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 
 import ray
@@ -25,20 +26,21 @@ class Refusal:
 
 
 class Worker:
-    def __init__(self, threads: int | None, *, patient: bool) -> None:
-        """The default is a thread for each CPU of the replica. A `patient` worker lets others go first."""
+    def __init__(self, threads: int | None) -> None:
+        """The default is a thread for each CPU of the replica."""
         share = ray.get_runtime_context().get_assigned_resources()
         pool = Pool(1, threads or share.get("CPU", 0), share.get("GPU", 0))
-
-        def enter() -> None:
-            if patient and sys.platform == "linux":  # There it holds for this thread and those it starts.
-                os.nice(NICENESS)
-            pool.enter()
-
-        self._executor = ThreadPoolExecutor(1, "model", enter)
+        self._executor = ThreadPoolExecutor(1, "model", pool.enter)
 
     async def run[T](self, work: Callable[[], T]) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._executor, work)
+
+
+def give_way() -> None:
+    """From now on, other processes that want a core go first. On Linux each thread has its own priority."""
+    for thread in os.listdir("/proc/self/task") if sys.platform == "linux" else ["0"]:  # noqa: PTH208
+        with suppress(OSError):
+            os.setpriority(os.PRIO_PROCESS, int(thread), NICENESS)
 
 
 def attempt[T](work: Callable[[], T]) -> T | Exception:

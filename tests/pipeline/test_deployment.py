@@ -40,7 +40,7 @@ def test_the_aws_cluster(monkeypatch):
 
 @pytest.mark.parametrize(("name", "key"), [("rayjob", "rayClusterSpec"), ("rayservice", "rayClusterConfig")])
 def test_the_kuberay_manifests(name, key):
-    """KubeRay publishes its own schemas only with the operator, so this covers the pods and Serve's config."""
+    """KubeRay's own schemas come only with its operator, so this covers the pods and Serve's config."""
     spec = read(f"kubernetes/{name}.yaml")["spec"]
     assert f"ray=={spec[key]['rayVersion']}\n" in (ROOT / "constraints.txt").read_text()
     for group in [spec[key]["headGroupSpec"], *spec[key]["workerGroupSpecs"]]:

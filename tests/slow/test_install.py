@@ -14,7 +14,7 @@ pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parents[2]
 UV = shutil.which("uv") or ROOT / ".uv" / "bin" / "uv"
-SHORT = {"expert.epochs": 1, "llm.train_samples": 16, "llm.validation_samples": 16, "llm.test_samples": 32}
+SHORT = {"expert.epochs": 1, "llm.train_samples": 16, "llm.validation_samples": 16}
 
 
 def call(*command):
@@ -35,17 +35,27 @@ def git_url(folder):
     return f"git+{folder.as_uri()}"
 
 
-@pytest.mark.parametrize("source", [wheel, git_url])
-def test_the_demo_runs_with_its_pretrained_models(tmp_path, source):
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """Both installs work here, so the second opens the first one's run and only scores it anew."""
+    return tmp_path_factory.mktemp("work")
+
+
+@pytest.mark.parametrize(("source", "scored"), [(wheel, 32), (git_url, 16)])
+def test_the_demo_runs_with_its_pretrained_models(tmp_path, folder, source, scored):
     call(UV, "venv", "--quiet", tmp_path / "env")
     install = [UV, "pip", "install", "--quiet", "--python", tmp_path / "env", "-c", "constraints.txt"]
     call(*install, source(tmp_path / "source"))
     # Python compiles just the modules that it uses, once.
     environment = {key: value for key, value in os.environ.items() if key != "PYTHONDONTWRITEBYTECODE"}
     done = raysys(
-        "demo", *options(SHORT), program=[tmp_path / "env/bin/raysys"], cwd=tmp_path, env=environment
+        "demo",
+        *options(SHORT | {"llm.test_samples": scored}),
+        program=[tmp_path / "env/bin/raysys"],
+        cwd=folder,
+        env=environment,
     )
     assert "language model - expert" in done.stdout
-    rows = pd.read_parquet(tmp_path / "runs/demo/predictions.parquet")
-    assert (len(rows), rows["score"].count()) == (9665, 32)
+    rows = pd.read_parquet(folder / "runs/demo/predictions.parquet")
+    assert (len(rows), rows["score"].count()) == (9665, scored)
     shutil.rmtree(tmp_path / "env")

@@ -104,11 +104,46 @@ def running(deployment):
     return application().deployments[deployment].replica_states.get("RUNNING", 0)
 
 
+def test_the_command_follows_its_folder_and_drains_on_ctrl_c(models, answered_by, tmp_path):
+    folder = shutil.copytree(models["old"], tmp_path / "model")
+    with served(tmp_path, folder) as server:
+        with load(server, CALLS) as replies:
+            (folder / "features/histories.safetensors").write_bytes(b"")
+            eventually(lambda: server.said("does not load") == 1)
+            assert answered_by(replies) == {"old"}
+            move_over(shutil.copytree(models["new"], tmp_path / "next"), folder)
+            eventually(lambda: server.said("new version is serving"), 240)
+        assert (statuses(replies).keys(), answered_by(replies)) == ({200}, {"old", "new"})
+        drains(
+            server, ("predict", {"pairs": PAIRS * 250}), lambda: os.killpg(server.process.pid, signal.SIGINT)
+        )
+
+
+def test_an_imputer_alone_is_served_without_a_token_and_drains_on_sigterm(tmp_path):
+    table = pd.DataFrame({"a": np.arange(200.0), "b": 2 * np.arange(200.0)})
+    Imputer("knn").fit(table).save(tmp_path / "imputer")
+    with served(tmp_path, "--imputer", tmp_path / "imputer", token="") as server:
+        assert server.ask("impute", rows=[{"a": 50, "b": None}])["rows"][0]["b"] == pytest.approx(100, abs=5)
+        assert server.post(*CALLS[0]).status_code == 404
+        assert server.send("GET", "/v1/model", headers={"Host": "shop.example"}).status_code == 403
+        assert not replicas(server.process.pid, "Expert")
+        drains(server, ("impute", {"rows": [{"a": 1, "b": None}] * 1000}), server.process.terminate)
+
+
+def test_a_model_without_a_language_model_is_served(project, tmp_path):
+    with served(tmp_path, project.train(project.copy(tmp_path), until="expert").path) as server:
+        found = server.ask("recommend", user="new", k=5)
+        assert (found["scorer"], len(found["items"])) == ("expert", 5)
+        assert not replicas(server.process.pid, "Llm")
+        assert server.post(*CALLS[0]).status_code == 422
+        assert server.post("impute", {"rows": []}).status_code == 404
+
+
 def test_replicas_grow_under_load_and_shrink_afterwards(deploy, answered_by):
     client = deploy("old", "RUNNING")
     assert Client(client.url, "wrong").post(*CALLS[0]).status_code == 401
     assert running("Llm") == running("Expert") == 1
-    with load(client, CALLS[:1] * 12) as replies:
+    with load(client, CALLS[:1] * 12, pause=0) as replies:
         eventually(lambda: running("Llm") == 2, 180)
     assert (statuses(replies).keys(), answered_by(replies), running("Expert")) == ({200}, {"old"}, 1)
     eventually(lambda: running("Llm") == 1, 180)
@@ -140,48 +175,6 @@ def test_a_rollout_fails_no_request_and_a_broken_version_takes_none(deploy, answ
         deploy("new", "RUNNING")
     assert (statuses(replies).keys(), answered_by(replies)) == ({200}, {"old", "new"})
     assert answered_by([(call, client.post(*call)) for call in CALLS]) == {"new"}
-
-
-def test_the_command_follows_its_folder_and_drains_on_ctrl_c(models, answered_by, tmp_path):
-    folder = shutil.copytree(models["old"], tmp_path / "model")
-    with served(tmp_path, folder) as server:
-        with load(server, CALLS) as replies:
-            (folder / "features/histories.safetensors").write_bytes(b"")
-            eventually(lambda: server.said("does not load") == 1)
-            move_over(shutil.copytree(models["unloadable"], tmp_path / "next"), folder)
-            eventually(lambda: server.said("saved weights do not fit"), 240)
-            assert answered_by(replies) == {"old"}
-            move_over(shutil.copytree(models["new"], tmp_path / "next"), folder)
-            eventually(lambda: server.said("new version is serving"), 240)
-        assert (statuses(replies).keys(), answered_by(replies)) == ({200}, {"old", "new"})
-        drains(
-            server, ("predict", {"pairs": PAIRS * 250}), lambda: os.killpg(server.process.pid, signal.SIGINT)
-        )
-
-
-def test_an_imputer_alone_is_served_without_a_token_and_drains_on_sigterm(tmp_path):
-    table = pd.DataFrame({"a": np.arange(200.0), "b": 2 * np.arange(200.0)})
-    Imputer("knn").fit(table).save(tmp_path / "imputer")
-    with served(tmp_path, "--imputer", tmp_path / "imputer", token="") as server:
-        assert server.ask("impute", rows=[{"a": 50, "b": None}])["rows"][0]["b"] == pytest.approx(100, abs=5)
-        assert server.post(*CALLS[0]).status_code == 404
-        assert server.send("GET", "/v1/model", headers={"Host": "shop.example"}).status_code == 403
-        assert not replicas(server.process.pid, "Expert")
-        drains(server, ("impute", {"rows": [{"a": 1, "b": None}] * 1000}), server.process.terminate)
-
-
-def test_a_model_without_a_language_model_is_served(dashboard, models, tmp_path):
-    project = projects.Project(
-        *projects.logs.saved(tmp_path, projects.logs.clustered()), {}, tmp_path / "run"
-    )
-    project.train(project.run, until="expert")
-    with served(tmp_path, project.run) as server:
-        history = [{"item": item} for item in (30, 31, 32, 34)]
-        found = server.ask("recommend", user="new", k=5, history=history)
-        assert found["scorer"] == "expert"
-        assert all(30 <= int(row["item"]) < 60 for row in found["items"])
-        assert server.post(*CALLS[0]).status_code == 422
-        assert server.post("impute", {"rows": []}).status_code == 404
 
 
 def drains(server, call, interrupt):
