@@ -49,7 +49,7 @@ class Place(os.PathLike[str]):
         if not self.remote:
             return self.location
         parts = urlsplit(self.location)
-        return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+        return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{unquote(parts.path)}"
 
     def __fspath__(self) -> str:
         return self.location
@@ -120,7 +120,7 @@ class Place(os.PathLike[str]):
         if not self.remote:
             files.remove(Path(self.location))
             return
-        with self._explained():
+        with self._explained(), suppress(FileNotFoundError):  # A folder may vanish with its last file.
             kind = self.system.get_file_info(self.path).type
             if kind == fs.FileType.File:
                 self.system.delete_file(self.path)

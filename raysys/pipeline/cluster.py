@@ -106,7 +106,7 @@ class Cluster(ExitStack):
 
         own = ray.get_runtime_context().get_node_id()
         others = {node["NodeID"]: node for node in ray.nodes() if node["Alive"] and node["NodeID"] != own}
-        probe = ray.remote(num_cpus=0, max_retries=0)(lambda path: Path(path).exists())
+        probe: Any = ray.remote(num_cpus=0, max_retries=0)(lambda path: Path(path).exists())
         asked = {
             probe.options(name="check_shared_folder", label_selector={"ray.io/node-id": node}).remote(
                 os.fspath(folder / self._shared[folder])

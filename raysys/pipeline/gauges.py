@@ -19,8 +19,7 @@ class Gauges:
     def __init__(self, run: str) -> None:
         self.run = run
         self._gauges = {
-            name: Gauge(f"raysys_{name}", meaning, ("run", "stage"))  # type: ignore[arg-type]
-            for name, meaning in MEANINGS.items()
+            name: Gauge(f"raysys_{name}", meaning, ("run", "stage")) for name, meaning in MEANINGS.items()
         }
 
     def __call__(self, stage: str, figures: Mapping[str, float]) -> None:

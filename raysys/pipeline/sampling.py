@@ -28,7 +28,8 @@ def make_shards(cluster: Cluster, folder: Place) -> None:
     dataset.set_name("samples")
     done = 0
     display.progress("samples", 0, len(users))
-    for result in dataset.map_batches(describe_samples, fn_args=(folder,), batch_size=None).iter_rows():
+    results = dataset.map_batches(describe_samples, fn_args=[folder], batch_size=None)  # type: ignore[arg-type]
+    for result in results.iter_rows():
         done += result["rows"]
         display.progress("samples", done, len(users))
     if source.shard_starts() != cuts[:-1]:

@@ -89,9 +89,7 @@ def _watch(board: str, display: Display, finished: Event) -> None:
         if (text := internal_kv._internal_kv_get(board)) not in (None, last):
             display.progress(*json.loads(last := text))
         elif last is None and monotonic() - began > PATIENCE_SECONDS:
-            display.say(
-                "  The workers have not begun. `ray status` shows whether they wait for nodes or for room."
-            )
+            display.say("  The workers have not begun. `ray status` shows what they wait for.")
             began = math.inf
 
 

@@ -1,6 +1,8 @@
 """What the replicas count. Ray exports each name with the prefix `ray_`."""
 
+import asyncio
 import re
+from collections import defaultdict
 from urllib.request import ProxyHandler, Request, build_opener
 
 import numpy as np
@@ -11,6 +13,7 @@ from ray.serve.metrics import Counter, Histogram
 from raysys.arrays import Array
 
 BANDS = 10
+FLUSH_SECONDS = 0.5
 _OURS = re.compile(r"(# \w+ )?ray_(raysys|serve)_")
 
 
@@ -29,6 +32,7 @@ class Latency:
 
 class Work:
     def __init__(self) -> None:
+        self._pending = defaultdict[tuple[Counter, tuple[tuple[str, str], ...]], int](int)
         sizes = [float(4**power) for power in range(9)]
         self._rows = Histogram("raysys_batch_rows", "Rows in a batch.", sizes, ("model",))
         self._callers = Histogram(
@@ -44,22 +48,29 @@ class Work:
 
     def ids(self, role: str, rows: Array) -> None:
         known = int(np.count_nonzero(rows))
-        _add(self._ids, known, role=role, known="true")
-        _add(self._ids, len(rows) - known, role=role, known="false")
+        self._add(self._ids, known, role=role, known="true")
+        self._add(self._ids, len(rows) - known, role=role, known="false")
 
     def scores(self, scores: Array) -> None:
         """A histogram of Ray's takes one call for each score, which would cost more than scoring."""
         for band, count in enumerate(np.bincount(np.minimum(scores * BANDS, BANDS - 1).astype(int)).tolist()):
-            _add(self._scores, count, band=f"{band / BANDS:.1f}")
+            self._add(self._scores, count, band=f"{band / BANDS:.1f}")
 
     def tokens(self, hits: int, misses: int) -> None:
-        _add(self._tokens, hits, cache="hit")
-        _add(self._tokens, misses, cache="miss")
+        self._add(self._tokens, hits, cache="hit")
+        self._add(self._tokens, misses, cache="miss")
 
+    def _add(self, counter: Counter, count: int, **tags: str) -> None:
+        """Counts are gathered for a moment, since each call of Ray's slows a quick answer."""
+        if not self._pending:
+            asyncio.get_running_loop().call_later(FLUSH_SECONDS, self._flush)
+        self._pending[counter, tuple(tags.items())] += count
 
-def _add(counter: Counter, count: int, **tags: str) -> None:
-    if count:  # Ray refuses zero.
-        counter.inc(count, tags)
+    def _flush(self) -> None:
+        for (counter, tags), count in self._pending.items():
+            if count:  # Ray refuses zero.
+                counter.inc(count, dict(tags))
+        self._pending.clear()
 
 
 def scrape() -> str:
