@@ -6,11 +6,13 @@ each with the few keys that it can see, and only the questions attend over the w
 Shapes: T tokens, H heads, D head width, N blocks, L tokens in a block, K keys of a block, Q question tokens.
 """
 
+from contextlib import nullcontext
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import AttentionInterface, AttentionMaskInterface
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
@@ -20,6 +22,8 @@ from raysys.llm.line_cache import Visit
 
 NAME = "raysys_blocks"
 BLOCK = 32
+# cuDNN's kernel is left out: it builds a plan for each shape, and no two packs have the same.
+KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 def additive(visible: Array, dtype: torch.dtype, device: torch.device) -> Tensor:
@@ -56,6 +60,19 @@ def _attend(
 ) -> tuple[Tensor, None]:
     if visit:
         key, value = visit.completed(key), visit.completed(value)
+    with sdpa_kernel(KERNELS) if query.is_cuda else nullcontext():
+        return _by_blocks(module, query, key, value, attention_mask, blocks, **options)
+
+
+def _by_blocks(
+    module: nn.Module,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attention_mask: Tensor | None,
+    blocks: Blocks | None,
+    **options: Any,
+) -> tuple[Tensor, None]:
     if blocks is None or attention_mask is None:
         return sdpa_attention_forward(module, query, key, value, attention_mask, **options)
     count = len(blocks.keys_NK)

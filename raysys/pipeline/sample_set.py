@@ -17,7 +17,7 @@ from raysys.storage import Location, Place
 
 QUERIES = "queries.safetensors"
 STORED = "stored.safetensors"
-MAX_VALIDATION = 200_000
+MIN_VALIDATION = 200_000
 # Beside the expert's own samples, there is room for those that are held out for the language model.
 SPARE = 1.15
 # Fewer rows than this share are described anew sooner than their shards are read.
@@ -48,7 +48,7 @@ class SampleSet:
         stored = split == Split.TEST
         for wanted, most in (
             (split <= Split.TRAIN, SPARE * max_samples),
-            (split == Split.VALIDATION, MAX_VALIDATION),
+            (split == Split.VALIDATION, max(MIN_VALIDATION, max_samples // 5)),
         ):
             rows = np.flatnonzero(wanted)
             stored[random.choice(rows, min(len(rows), int(most)), replace=False, shuffle=False)] = True
