@@ -41,7 +41,10 @@ def train(title, data, run, *options):
         time.sleep(0.5)
     assert process.returncode == 0
     size = sum(path.stat().st_size for path in run.rglob("*"))
-    print(f"== {title}: {time.perf_counter() - began:.0f} s, {peak / 2**30:.1f} GiB, {size / 1e9:.1f} GB on disk", flush=True)
+    print(
+        f"== {title}: {time.perf_counter() - began:.0f} s, {peak / 2**30:.1f} GiB, {size / 1e9:.1f} GB on disk",
+        flush=True,
+    )
 
 
 def main(catalog: str, folder: str, stored: str = "") -> None:
@@ -57,7 +60,12 @@ def main(catalog: str, folder: str, stored: str = "") -> None:
         train(f"{name}, CSV to samples", root / name, root / "run", "--until", "samples")
     train("large, on to a model", root / "large", root / "run", "--until", "expert")
     metrics = json.loads((root / "run/metrics.json").read_text())
-    print("Test AUC", metrics["test"]["scorers"]["expert"]["auc"], "; truth", (root / "large/truth.json").read_text())
+    print(
+        "Test AUC",
+        metrics["test"]["scorers"]["expert"]["auc"],
+        "; truth",
+        (root / "large/truth.json").read_text(),
+    )
     subprocess.run([sys.executable, "-c", LOAD.format(str(root / "run"))], check=True)
     if stored == "all":
         for old in [*(root / "run").glob("stages/data-*"), *(root / "run").glob("stages/samples-*")]:

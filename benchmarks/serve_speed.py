@@ -1,7 +1,7 @@
 """A load test of `raysys serve` on loopback. Usage: python -m benchmarks.serve_speed RUN [MINUTES]
 
 The empty endpoint is a bare deployment on the same Serve, with the same settings, and is called in turns with
-`rank`. The language model is asked about users that it has not met, starting from an empty line cache. Its
+`rank`. The language model is asked about users that it has not met, from the moment it has started. Its
 peer is the one of `benchmarks.llm_speed`, on the same pairs, in this process and so without HTTP. A
 correction of weight 0 is never computed, so such a model is served with weight 1.
 
@@ -33,13 +33,12 @@ REQUESTS, CALLERS, LLM_REQUESTS, PEER_REQUESTS = 500, 8, 30, 3
 
 
 class Caller:
-    """One connection, and seeded requests about the model's own users and items."""
+    """One connection, and seeded requests about the model's own items, and its users who have a history."""
 
     def __init__(self, port, store, seed):
         self.connection, self.random = HTTPConnection("127.0.0.1", port), np.random.default_rng(seed)
-        self.users, self.items = (
-            names["id"][1:].to_numpy() for names in (store.user_names, store.item_names)
-        )
+        self.users = store.user_names["id"].filter(np.diff(store.histories.start) > 0).to_numpy()
+        self.items = store.item_names["id"][1:].to_numpy()
 
     def post(self, path, body):
         text, began = json.dumps(body), time.perf_counter()
@@ -131,11 +130,10 @@ def race_llm(caller, predictor):
             theirs[size].append(time.perf_counter() - began)
     print(f"LLM predict of 50, for {LLM_REQUESTS} users; the peer gets the first {PEER_REQUESTS}")
     report("raysys", ours, len(ours) / sum(ours))
-    best = min(
-        report(f"Transformers, by {size}", each, len(each) / sum(each)) for size, each in theirs.items()
-    )
-    first = 1000 * np.median(ours[:PEER_REQUESTS])
-    print(f"  {best / first:.1f}x on those, from a cold cache; {best / 1000 / np.median(ours):.1f}x on all")
+    for size, seconds in theirs.items():
+        report(f"Transformers, by {size}", seconds, len(seconds) / sum(seconds))
+    ratios = np.min(list(theirs.values()), 0) / ours[:PEER_REQUESTS]
+    print(f"  {np.median(ratios):.1f}x, the median of {ratios.round(1)} on the same requests")
 
 
 def soak(callers, minutes):

@@ -76,7 +76,7 @@ class Predictor:
         self.rank(user, [f" {item}"], None if llm else "expert")
         self.recommend(user, 1, "expert")
         if llm and (scorer := self.llm_for(None)):
-            scorer.model.backbone.cache.reserve()
+            scorer.warm_up(self.store)
         return self
 
     def knowing(

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator, Sequence
 from copy import copy
 from functools import lru_cache, partial
+from itertools import batched
 from typing import Any, Self
 
 import numpy as np
@@ -21,6 +22,7 @@ from raysys.llm.pack import Pack, Question, Tokens, flat_pack, masked_pack
 
 TITLE_TOKENS = 24
 TITLE_CHARACTERS = 400
+COMMON_EVENTS = 1_000_000
 SLOT_TEXT = "<expert>"
 # Years are most of the tokens of a MovieLens title, and the expert knows them already.
 _YEAR = re.compile(r"\s\(\d{4}\)\s*$")
@@ -80,6 +82,17 @@ class Prompter:
     def packs(self, samples: Samples) -> Iterator[tuple[Array, Pack]]:
         """Packs that hold each sample once, with the rows that their questions stand for."""
         return self._masked_packs(samples) if self.masked else self._flat_packs(samples)
+
+    def common_packs(self) -> Iterator[Pack]:
+        """The lines of the latest events, the most frequent first, each pack with a question that reads none."""
+        histories, levels = self.store.histories, len(self.verdicts)
+        latest = histories.position >= self.store.clock.position[-1] - COMMON_EVENTS
+        counts = np.bincount(histories.item[latest].astype(np.int64) * levels + histories.level[latest])
+        for some in batched(
+            np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)].tolist(), 256, strict=False
+        ):
+            lines = [self._line(divmod(code, levels)) for code in some]
+            yield masked_pack(self.opening, lines, [self._question(0)], self.line_span)
 
     def text(self, sample: Samples) -> str:
         """What the model reads for one sample."""

@@ -20,7 +20,10 @@ from raysys.llm.pack import Pack
 
 
 class LineCache:
-    """It holds `capacity` tokens, and starts over when the next pack may not fit."""
+    """It holds `capacity` tokens. When the next pack may not fit, it drops all but the oldest half.
+
+    Those are the likeliest to be common, and a token's parent is always older than it.
+    """
 
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity
@@ -42,10 +45,9 @@ class LineCache:
 
     @torch.inference_mode()
     def reserve(self) -> None:
-        """Take up all the memory now, rather than as it fills."""
-        self.clear()
+        """Take up all its memory now, rather than as it fills."""
         for table in self.tables:
-            table.zero_()
+            table[len(self) :].zero_()
 
     @contextmanager
     def visit(self, pack: Pack, device: torch.device) -> Iterator[Visit]:
@@ -63,7 +65,8 @@ class LineCache:
         assert pack.positions_T is not None
         known, size, first = self._rows, pack.ids_BT.size, pack.first_question
         if len(known) + size > self.capacity:
-            self.clear()
+            while len(known) > min(self.capacity // 2, self.capacity - size):
+                known.popitem()
         fresh: list[int] = []
         rows: list[int] = []
         tokens = zip(pack.ids_BT[0, :first].tolist(), pack.positions_T[:first].tolist(), strict=True)

@@ -26,8 +26,10 @@ from raysys.storage import Place
 
 APPLICATION = "raysys"
 WATCH_SECONDS = 2
-# No replica blocks its event loop, so the threads that Serve keeps for that would only add hand-overs.
 SERVE_ENVIRONMENT = {
+    # Ray starts workers at nearly the lowest priority, which leaves a slow model no way to give way.
+    "RAY_worker_niceness": "0",
+    # No replica blocks its event loop, so the threads that Serve keeps for that would only add hand-overs.
     "RAY_SERVE_RUN_USER_CODE_IN_SEPARATE_THREAD": "0",
     "RAY_SERVE_RUN_ROUTER_IN_SEPARATE_LOOP": "0",
 }

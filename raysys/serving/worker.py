@@ -38,9 +38,10 @@ class Worker:
 
 def give_way() -> None:
     """From now on, other processes that want a core go first. On Linux each thread has its own priority."""
+    niceness = os.nice(0) + NICENESS
     for thread in os.listdir("/proc/self/task") if sys.platform == "linux" else ["0"]:  # noqa: PTH208
         with suppress(OSError):
-            os.setpriority(os.PRIO_PROCESS, int(thread), NICENESS)
+            os.setpriority(os.PRIO_PROCESS, int(thread), niceness)
 
 
 def attempt[T](work: Callable[[], T]) -> T | Exception:
