@@ -53,7 +53,7 @@ setup_commands:
   - ~/uv/bin/uv pip install --compile-bytecode --python ~/venv --constraints ~/raysys/constraints.txt ~/raysys
   - grep -q venv/bin ~/.bashrc || echo 'export PATH=~/venv/bin:$PATH' >> ~/.bashrc
 head_setup_commands:
-  - ~/uv/bin/uv pip install --python ~/venv --constraints ~/raysys/constraints.txt boto3
+  - ~/uv/bin/uv pip install --python ~/venv boto3==1.45.14
 worker_setup_commands: []
 
 # To serve, put RAYSYS_API_TOKEN=... into a file, and mount it above as ~/raysys.env.

@@ -42,7 +42,7 @@ def train(title, data, run, *options):
     assert process.returncode == 0
     size = sum(path.stat().st_size for path in run.rglob("*"))
     print(
-        f"== {title}: {time.perf_counter() - began:.0f} s, {peak / 2**30:.1f} GiB, {size / 1e9:.1f} GB on disk",
+        f"== {title}: {time.perf_counter() - began:.0f} s, {peak / 2**30:.1f} GiB, run {size / 1e9:.1f} GB",
         flush=True,
     )
 

@@ -12,6 +12,10 @@ class InputError(ValueError):
     """A file, setting or argument is wrong. The message names the cause and the remedy."""
 
 
+class UnreachableError(InputError):
+    """A folder or an object store does not answer, perhaps only for the moment."""
+
+
 class DiskFullError(OSError):
     """Its `strerror` says what to do."""
 

@@ -21,13 +21,19 @@ from filelock import FileLock
 from pyarrow import fs
 
 from raysys import files
-from raysys.errors import InputError
+from raysys.errors import InputError, UnreachableError
 
 type Location = str | os.PathLike[str]
+type Listing = list[tuple[str, int, int]]
+"""Each file's name, size and time."""
 
 WHOLE = ".whole"
 """An object store cannot rename a folder, so this file is written last."""
 KEPT_SECONDS = 3 * 86_400
+
+
+class _ChangedError(Exception):
+    """A folder was replaced while it was being copied."""
 
 
 @dataclass(frozen=True)
@@ -41,15 +47,16 @@ class Place(os.PathLike[str]):
         text = os.fspath(location)
         if "://" not in text:
             return cls(str(Path(text).expanduser().resolve()))
+        if urlsplit(text).password:
+            raise InputError(
+                "A URI holds a password, which would end up in logs and in the run. Give credentials in the "
+                "environment, as in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
+            )
         place = cls(text)
         return cls(place.path) if isinstance(place.system, fs.LocalFileSystem) else place
 
     def __str__(self) -> str:
-        """Without what may hold credentials."""
-        if not self.remote:
-            return self.location
-        parts = urlsplit(self.location)
-        return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{unquote(parts.path)}"
+        return unquote(self.location.partition("?")[0]) if self.remote else self.location
 
     def __fspath__(self) -> str:
         return self.location
@@ -132,16 +139,15 @@ class Place(os.PathLike[str]):
         """The folder on this machine. A remote one is copied once, less the names that match `skip`."""
         if not self.remote:
             return Path(self.location)
-        source = self.current()
-        wanted = source._visible(skip)
-        with self._cached(wanted) as copy:
-            if not copy.exists():
-                with files.published(copy) as draft:
-                    draft.mkdir()
-                    for name in wanted:
-                        (draft / name).parent.mkdir(parents=True, exist_ok=True)
-                        source._copy(source / name, Place(str(draft / name)))
-        return copy
+        while True:
+            source = self.current()
+            with self._cached(wanted := source._visible(skip)) as copy:
+                try:
+                    if not copy.exists():
+                        source._download(wanted, copy, skip)
+                    return copy
+                except _ChangedError:
+                    continue
 
     def current(self) -> Place:
         """While a remote folder is being replaced, or if that was cut short, its spare is the whole one."""
@@ -181,6 +187,17 @@ class Place(os.PathLike[str]):
             for left in draft.glob(".draft-*"):  # By a writer that was killed.
                 files.remove(left)
 
+    def _download(self, wanted: Listing, copy: Path, skip: str) -> None:
+        with files.published(copy) as draft:
+            draft.mkdir()
+            try:
+                for name, *_ in wanted:
+                    (draft / name).parent.mkdir(parents=True, exist_ok=True)
+                    self._copy(self / name, Place(str(draft / name)))
+            finally:
+                if self._visible(skip) != wanted:
+                    raise _ChangedError
+
     def _send(self, draft: Path) -> None:
         """Upload a folder, and keep it as this machine's copy."""
         self.remove()
@@ -202,15 +219,16 @@ class Place(os.PathLike[str]):
             system, root = _system(parts._replace(path="/").geturl())
         return system, f"{root.rstrip('/')}{unquote(parts.path)}".rstrip("/")
 
-    def _visible(self, skip: str) -> dict[str, fs.FileInfo]:
+    def _visible(self, skip: str) -> Listing:
         found = self.entries(recursive=True).items()
-        return {name: info for name, info in found if "/." not in f"/{name}" and not fnmatch(name, skip)}
+        return [
+            (n, info.size, info.mtime_ns) for n, info in found if "/." not in f"/{n}" and not fnmatch(n, skip)
+        ]
 
     @contextmanager
-    def _cached(self, listing: dict[str, fs.FileInfo]) -> Iterator[Path]:
+    def _cached(self, listing: Listing) -> Iterator[Path]:
         """The locked place of the copy of these very files. Copies that nobody has asked for lately go."""
-        stamps = [(name, info.size, info.mtime_ns) for name, info in listing.items()]
-        (entry := _cache() / files.digest(self.location, stamps)).mkdir(exist_ok=True)
+        (entry := _cache() / files.digest(self.location, listing)).mkdir(exist_ok=True)
         entry.touch()
         for other in _cache().iterdir():
             with suppress(FileNotFoundError):
@@ -228,8 +246,9 @@ class Place(os.PathLike[str]):
         try:
             yield
         except (OSError, pa.ArrowException) as error:
-            cause = str(error).replace(self.location, str(self))
-            raise InputError(f"{self} cannot be reached: {cause}. Check the path and your access.") from error
+            raise UnreachableError(
+                f"{self} cannot be reached: {error}. Check the path and your access."
+            ) from error
 
 
 @cache

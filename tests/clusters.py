@@ -39,6 +39,12 @@ def free_ports(count):
         ]
 
 
+def kill(processes):
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+
+
 @contextmanager
 def running(command, log, **options):
     """It ends the process, and all that it started."""
@@ -47,9 +53,7 @@ def running(command, log, **options):
     try:
         yield process
     finally:
-        for each in [process, *process.children(recursive=True)]:
-            with suppress(psutil.Error):
-                each.kill()
+        kill([process, *process.children(recursive=True)])
         process.wait()
 
 
@@ -105,7 +109,10 @@ class Autoscaler(Client):
 
     def submit(self, job, *arguments):
         name = f"{job}-{len(self.send('GET', '/api/jobs/').json())}"
-        options = ["--address", self.url, "--submission-id", name, "--runtime-env", "jobs/runtime_env.yaml"]
+        source = ["--working-dir", "."] if job == "train" else ["--runtime-env", "jobs/runtime_env.yaml"]
+        # The driver has a cache of its own, so workers must fetch what they need from the store.
+        cache = f"XDG_CACHE_HOME={self.home / 'driver'}"
+        options = ["--address", self.url, "--submission-id", name, *source]
         self.run(
             "ray",
             "job",
@@ -113,6 +120,8 @@ class Autoscaler(Client):
             "--no-wait",
             *options,
             "--",
+            "env",
+            cache,
             "python",
             "-m",
             f"jobs.{job}",

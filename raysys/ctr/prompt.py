@@ -84,7 +84,7 @@ class Prompter:
         return self._masked_packs(samples) if self.masked else self._flat_packs(samples)
 
     def common_packs(self) -> Iterator[Pack]:
-        """The lines of the latest events, the most frequent first, each pack with a question that reads none."""
+        """The lines of the latest events, the most frequent first. Each pack's one question reads none."""
         histories, levels = self.store.histories, len(self.verdicts)
         latest = histories.position >= self.store.clock.position[-1] - COMMON_EVENTS
         counts = np.bincount(histories.item[latest].astype(np.int64) * levels + histories.level[latest])

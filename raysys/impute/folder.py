@@ -65,12 +65,10 @@ def save_filler(filler: Filler, location: Location) -> None:
 
 
 def open_imputer(location: Location) -> Manifest:
-    folder = Place.of(location).fetch()
-    if not any((folder / name).exists() for name in (MANIFEST, ARRAYS)):
-        raise InputError(
-            f"There is no imputer in {Place.of(location)}. Give a folder that `raysys impute --save` wrote."
-        )
-    return Manifest.open(folder)
+    folder = Place.of(location)
+    if not any((folder.current() / name).exists() for name in (MANIFEST, ARRAYS)):
+        raise InputError(f"There is no imputer in {folder}. Give a folder that `raysys impute --save` wrote.")
+    return Manifest.open(folder.fetch())
 
 
 def load_filler(location: Location) -> Filler:

@@ -64,7 +64,9 @@ class Pretrained(BaseModel, frozen=True):
         return type(self)(name=name, revision=None)
 
     def within(self, folder: Path) -> Self:
-        return self if self.revision else type(self)(name=str(folder / self.name), revision=None)
+        if self.revision or Place(self.name).remote:
+            return self
+        return type(self)(name=str(folder / self.name), revision=None)
 
     def tokenizer(self) -> Any:
         from transformers import AutoTokenizer

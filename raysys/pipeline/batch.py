@@ -83,9 +83,12 @@ class Batch:
     def _run(self, title: str, step: Step, rows: pa.Table, predictor: Predictor, cost: int) -> pa.Table:
         size = max(1, BLOCK_COST // cost)
         blocks = [rows.slice(start, size) for start in range(0, max(len(rows), 1), size)]
+        settings = self.settings
+        if settings.gpus == "auto" and not self._llm_cost(predictor):  # The expert is not worth a GPU node.
+            settings = settings.model_copy(update={"gpus": 0})
         with (
             self.display.stage(title),
-            Cluster(self.address, self.settings, self.log, self.display) as cluster,
+            Cluster(self.address, settings, self.log, self.display) as cluster,
         ):
             if len(rows) and (cluster.address or len(rows) * cost >= LARGE):
                 from raysys.pipeline.actors import map_blocks

@@ -2,12 +2,16 @@
 
 import math
 import os
+import re
+from pathlib import Path
 from typing import NamedTuple
 
 from raysys.errors import InputError
 from raysys.pipeline.settings import RaySettings
 
 CLUSTER_CPUS = 4
+HEAD = "node:__internal_head__"
+_MONITOR = re.compile(r"ray/autoscaler/\w+/monitor\.py$")
 
 
 class Pool(NamedTuple):
@@ -35,34 +39,61 @@ class Nodes(NamedTuple):
 
     def room(self, cpus: float, gpus: float) -> float:
         each = min(self.cpus / cpus, self.gpus / gpus if gpus else math.inf)
-        return self.most * fitting if (fitting := int(each + 1e-9)) and self.most else 0
+        return self.most * fitting if (fitting := int(min(each, 2**20) + 1e-9)) and self.most else 0
 
 
-def possible_nodes() -> list[list[Nodes]]:
+UNKNOWN = Nodes(math.inf, math.inf, math.inf)
+
+
+def possible_nodes(*, private: bool) -> list[list[Nodes]]:
     """The nodes that are there, and those that an autoscaler may start."""
     import ray
-    from ray._private.state import state
 
-    alive = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-    config = state.get_cluster_config()
-    return [
-        [Nodes(1, found.get("CPU", 0), found.get("GPU", 0)) for found in alive],
-        [
-            Nodes(
-                math.inf if kind.max_count < 0 else kind.max_count,
-                kind.resources["CPU"],
-                kind.resources["GPU"],
-            )
-            for kind in (config.node_group_configs if config else [])
-        ],
-    ]
+    alive = [node for node in ray.nodes() if node["Alive"]]
+    there = [Nodes(1, node["Resources"].get("CPU", 0), node["Resources"].get("GPU", 0)) for node in alive]
+    if private:
+        return [there]
+    context = ray.get_runtime_context()
+    port = str(context.gcs_address).rpartition(":")[2]
+    if any(HEAD in node["Resources"] and node["NodeID"] == context.get_node_id() for node in alive):
+        return [there, _node_types(port)]
+    return [there, ray.get(ray.remote(num_cpus=0, resources={HEAD: 0.001})(_node_types).remote(port))]
+
+
+def _node_types(port: str) -> list[Nodes]:
+    """On the head. Ray publishes no node types, so they are read from the file that its monitor was given.
+
+    KubeRay's autoscaler runs in another container, and may be able to start anything.
+    """
+    import psutil
+    import yaml
+
+    for process in psutil.process_iter(["cmdline"]):
+        words = process.info["cmdline"] or []
+        options = dict(word.split("=", 1) for word in words if "=" in word)
+        if any(map(_MONITOR.search, words)) and options.get("--gcs-address", "").endswith(f":{port}"):
+            if not (path := options.get("--autoscaling-config")):
+                return []
+            config = yaml.safe_load(Path(process.cwd(), Path(path).expanduser()).read_text("utf-8"))
+            return [
+                Nodes(
+                    min(kind.get("max_workers", most), most) + (name == config["head_node_type"]),
+                    kind.get("resources", {}).get("CPU", math.inf),
+                    kind.get("resources", {}).get("GPU", 0),
+                )
+                for most in [config.get("max_workers", math.inf)]
+                for name, kind in config["available_node_types"].items()
+            ]
+    return [UNKNOWN]
 
 
 def share_out(settings: RaySettings, layouts: list[list[Nodes]], *, private: bool) -> Pool:
     """Ray would wait for ever for what it cannot get, so that is refused here."""
     cpus, gpus, workers = settings.cpus, settings.gpus, settings.workers
     if gpus == "auto":
-        gpus = float(any(nodes.gpus for nodes in layouts[0]))
+        gpus = float(
+            any(nodes.gpus and nodes.most and nodes != UNKNOWN for layout in layouts for nodes in layout)
+        )
 
     def room(cpus: float) -> float:
         return max(sum(nodes.room(cpus, gpus) for nodes in layout) for layout in layouts)

@@ -53,7 +53,7 @@ class Cluster(ExitStack):
         try:
             if self._pool and isinstance(error, Exception):
                 self._check_nodes()  # A node that has just joined may be the cause.
-        except InputError as cause:
+        except BaseException as cause:
             super().__exit__(type(cause), cause, cause.__traceback__)
             raise
         return super().__exit__(kind, error, trace)
@@ -72,7 +72,9 @@ class Cluster(ExitStack):
             self.enter_context(self.display.detached())
             self.enter_context(_output_to(file))
             private = self._start()
-            self._pool = share_out(self.settings, possible_nodes(), private=private)
+            self._pool = share_out(
+                self.settings, possible_nodes(private=private or not self.joined), private=private
+            )
             self.enter_context(patch.object(self.display, "listener", Gauges(self.log.parent.name)))
         self._check_nodes()
         return self._pool
@@ -105,6 +107,9 @@ class Cluster(ExitStack):
         import ray
 
         own = ray.get_runtime_context().get_node_id()
+        if self._shared and not self._checked and not ray.cluster_resources().get("CPU"):
+            self.display.say("  Waiting for a first worker, to see that it shares the folders.")
+            ray.get(ray.remote(num_cpus=0.01)(lambda: None).options(name="first_worker").remote())
         others = {node["NodeID"]: node for node in ray.nodes() if node["Alive"] and node["NodeID"] != own}
         probe: Any = ray.remote(num_cpus=0, max_retries=0)(lambda path: Path(path).exists())
         asked = {
@@ -123,7 +128,7 @@ class Cluster(ExitStack):
                         f"The node {others[node]['NodeManagerHostname']} does not see {folder}. Use a folder "
                         "that all nodes share at one path, or a URI such as s3://bucket/runs/shop."
                     )
-        self._checked |= set(asked.values())
+            self._checked.add(asked[answer])
 
     def _start(self) -> bool:
         import ray

@@ -38,7 +38,11 @@ def export_model(target: Place, parts: Parts, settings: ExpertSettings) -> None:
     if imputers := (data / files.IMPUTERS).is_dir():
         origin += content_digest(data / files.IMPUTERS)
     try:
-        if (target / ORIGIN).read() == origin.encode() and Manifest.open(target.fetch()):
+        if (
+            target.is_whole()
+            and (target / ORIGIN).read() == origin.encode()
+            and Manifest.open(target.fetch())
+        ):
             return
     except InputError:
         pass

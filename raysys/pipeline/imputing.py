@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,7 +16,8 @@ from raysys.impute.fitting import fit_filler
 from raysys.impute.folder import load_filler, save_filler
 from raysys.impute.parsing import unique_names
 from raysys.impute.settings import ImputeSettings
-from raysys.pipeline.bundles import Bundle, packed, unpack
+from raysys.knowledge.pretrained import Pretrained
+from raysys.pipeline.bundles import Bundle, packed, unpack, written_by
 from raysys.pipeline.cluster import Cluster
 from raysys.pipeline.display import Display
 from raysys.storage import Place
@@ -44,14 +45,16 @@ class Imputing(Monitor):
     ) -> None:
         """Write an imputer to the new folder `out`."""
         if settings.method not in ("auto", "llm") or not self._on_ray(table):
-            _fit(table, settings, seed, only, out, self)
+            _fit(table, settings, seed, only, {}, out, self)
             return
         from raysys.pipeline.trainer import run_workers
 
         checkpoints = self.shared / f".imputer-{secrets.token_hex(4)}"
         self.cluster.require_shared(self.shared, written=True)
         try:
-            job = partial(_fit, table.rename_columns(unique_names(table)), settings, seed, only)
+            own = self.cluster.joined and Path(settings.model).expanduser().is_dir()
+            model = written_by(partial(_copy_model, settings)) if own else {}
+            job = partial(_fit, table.rename_columns(unique_names(table)), settings, seed, only, model)
             run_workers(job, self.cluster, checkpoints, out)
         finally:
             checkpoints.remove()
@@ -79,12 +82,28 @@ class Imputing(Monitor):
         return bool(self.cluster.address or settings.workers > 1 or len(table) >= LARGE_ROWS)
 
 
+def _copy_model(settings: ImputeSettings, out: Path) -> None:
+    Pretrained.find(settings.model, None, "impute.model").copied_into(out, "model")
+
+
 def _fit(
-    table: pa.Table, settings: ImputeSettings, seed: int, only: list[int] | None, out: Path, monitor: Monitor
+    table: pa.Table,
+    settings: ImputeSettings,
+    seed: int,
+    only: list[int] | None,
+    model: Bundle,
+    out: Path,
+    monitor: Monitor,
 ) -> None:
-    filler = fit_filler(table, settings, seed, monitor, only)
-    if Team.current().rank == 0:
-        save_filler(filler, out)
+    """`model` has the files of one that is on the driver's disk."""
+    with TemporaryDirectory(prefix="raysys-") as folder:
+        unpack(model, Path(folder))
+        here = settings.model_copy(update={"model": f"{folder}/model"}) if model else settings
+        filler = fit_filler(table, here, seed, monitor, only)
+        if Team.current().rank == 0:
+            save_filler(
+                replace(filler, settings=filler.settings.model_copy(update={"model": settings.model})), out
+            )
 
 
 def _sent_filler(bundle: Bundle, names: list[str]) -> Callable[[pa.Table], pa.Table]:

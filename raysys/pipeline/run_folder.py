@@ -27,6 +27,7 @@ class RunFolder:
     place: Place
     display: Display
     check_lock: Callable[[], None]
+    before_work: Callable[[], object] = lambda: None
     seconds: dict[str, float] = field(default_factory=dict)
     """How long each stage took that was not skipped."""
     used: list[Place] = field(default_factory=list)
@@ -53,8 +54,11 @@ class RunFolder:
                 yield run
             finally:
                 if not was_run and not run.used:  # The input was refused, so leave nothing behind.
-                    for made in [place / name for name in place.entries()] if existed else [place]:
-                        made.remove()
+                    check()
+                    for name in ("stages", "ray.log", IGNORE, MARKER):
+                        (place / name).remove()
+                    if not existed and not place.entries():
+                        place.remove()
 
     def stage(
         self,
@@ -71,8 +75,14 @@ class RunFolder:
         if folder.is_whole():
             self.display.say(f"{name}: up to date")
         else:
+            self.before_work()
             started = perf_counter()
-            with self.display.stage(name), folder.published_together(build) as draft:
+
+            def checked(out: Path) -> None:
+                build(out)
+                self.check_lock()
+
+            with self.display.stage(name), folder.published_together(checked) as draft:
                 finish(draft)
                 self.check_lock()
             self.checkpoints(name, inputs).remove()

@@ -26,7 +26,7 @@ class RaySettings(Section):
     cpus: PositiveFloat | Literal["auto"] = "auto"
     """CPUs for each of them. `auto` shares out a private Ray's, and asks a cluster for up to 4."""
     gpus: NonNegativeFloat | Literal["auto"] = 0.0
-    """GPUs for each of them. `auto` is 1 if Ray has any."""
+    """GPUs for each of them. `auto` is 1 if Ray has any, or its autoscaler can start some."""
     shards: PositiveInt | Literal["auto"] = "auto"
     """Into how many groups of users the samples are cut. Results do not depend on it."""
     retries: NonNegativeInt = 5

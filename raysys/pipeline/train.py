@@ -84,7 +84,7 @@ def train(
     ):
         cluster.require_shared(run.place, written=True)
         if cluster.joined:
-            cluster.connect()  # What is wrong with a cluster is said before hours go into the data.
+            run.before_work = cluster.connect  # What is wrong with a cluster is said before any work is done.
         metrics = _run_stages(str(data), Stages(run, cluster, resolved), until, earlier, refit)
         run.prune()
     return Run(os.fspath(run.place) if run.place.remote else Path(run.place), metrics, run.seconds)

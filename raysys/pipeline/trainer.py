@@ -15,7 +15,7 @@ import torch
 from ray.experimental import internal_kv
 from ray.train.torch import TorchTrainer
 
-from raysys.errors import InputError
+from raysys.errors import InputError, UnreachableError
 from raysys.files import is_disk_full
 from raysys.pipeline.bundles import Bundle, unpack, written_by
 from raysys.pipeline.capacity import Pool
@@ -65,8 +65,6 @@ def run_workers(job: Job, cluster: Cluster, checkpoints: Place, out: Path) -> No
             finished.set()
             watcher.join()
     internal_kv._internal_kv_del(board)
-    if isinstance(result, InputError):
-        checkpoints.remove()
     if isinstance(result, Exception):
         raise result
     unpack(result, out)
@@ -78,7 +76,8 @@ def _work(job: Job, pool: Pool, board: str, interval: float) -> Bundle | Excepti
     try:
         return written_by(lambda out: job(out, _RayMonitor(board, interval)))
     except Exception as error:
-        if isinstance(error, InputError) or (pool.size == 1 and is_disk_full(error)):
+        mendable = isinstance(error, InputError) and not isinstance(error, UnreachableError)
+        if mendable or (pool.size == 1 and is_disk_full(error)):
             return error
         raise
 

@@ -53,6 +53,7 @@ class Outcome:
     samples: int = 0
     tokens: int = 0
     seconds: float = 0.0
+    resumed: int = 0
     curve: list[dict[str, float]] = field(default_factory=list)
 
     @property
@@ -202,4 +203,5 @@ class _Loop:
         self.optimizer.load_state_dict(checkpoint["optimizer"])
         self.outcome = Outcome(**checkpoint["outcome"])
         self.epoch_losses = checkpoint["epoch_losses"]
+        self.outcome.resumed += 1
         self.saved_at = self.outcome.seconds

@@ -43,13 +43,11 @@ def data(project, bucket):
 
 @pytest.fixture(scope="module")
 def trained(cluster, prometheus, data, bucket):
-    """The run, the job's log, and the most workers that there were."""
+    """The run, the job's log, and how many workers came first."""
     assert not cluster.workers()
-    settings = {"llm.epochs": 30, "llm.patience": 30, "ray.cpus": 1}
-    job, most = cluster.submit("train", *data, "--out", f"{bucket}/runs/shop", *options(settings)), 0
-    while cluster.status(job) in ("PENDING", "RUNNING"):
-        most = max(most, len(cluster.workers()))
-        time.sleep(1)
+    settings = {"llm.epochs": 8, "llm.patience": 8}
+    job = cluster.submit("train", *data, "--out", f"{bucket}/runs/shop", *options(settings))
+    most = eventually(lambda: len(cluster.workers()) or cluster.status(job) == "FAILED")
     return Place.of(f"{bucket}/runs/shop"), cluster.finish(job), most
 
 
@@ -132,8 +130,9 @@ def test_the_gpu_preset_brings_a_node_with_a_gpu_and_idle_workers_go(cluster, da
 
 def test_a_run_survives_the_death_of_workers_a_node_and_its_driver(cluster, data, bucket, project, tmp_path):
     settings = {"expert.epochs": 25, "expert.patience": 25, "expert.learning_rate": 2e-4}
+    settings |= {"ray.shards": 60, "ray.workers": 2}
     reference = project.train(project.copy(tmp_path), settings, until="expert")
-    settings |= {"ray.shards": 60, "ray.cpus": 1, "ray.workers": 2, "ray.checkpoint_seconds": 0.7}
+    settings |= {"ray.cpus": 1, "ray.checkpoint_seconds": 0.5}
     run = Place.of(f"{bucket}/runs/faults")
     arguments = [*data, "--out", run, "--until", "expert", *options(settings)]
     job = cluster.submit("train", *arguments)
@@ -157,12 +156,10 @@ def test_a_run_survives_the_death_of_workers_a_node_and_its_driver(cluster, data
     time.sleep(3)  # A checkpoint that was on its way has arrived.
     node = trainer_after_a_checkpoint().parent()
     assert node.name() == "raylet"
-    for process in [node, *node.children(recursive=True)]:
-        process.kill()
+    clusters.kill([node, *node.children(recursive=True)])
     time.sleep(3)
     trainer_after_a_checkpoint()
-    for driver in cluster.processes("-m jobs.train"):
-        driver.kill()
+    clusters.kill(cluster.processes("-m jobs.train"))
     cluster.finish(job, "FAILED")
     assert not (run / "model").exists()
 
@@ -171,6 +168,7 @@ def test_a_run_survives_the_death_of_workers_a_node_and_its_driver(cluster, data
     assert auc(run) == pytest.approx(auc(reference), abs=0.003)
     trained = json.loads((run / "metrics.json").read())["training"]["expert"]
     assert trained["samples"] == reference.metrics["training"]["expert"]["samples"]
+    assert trained["resumed"] >= 2
     ours, theirs = (
         SampleSet(next(place / name for name in place.entries() if name.startswith("samples-")))
         for place in (run / "stages", Place.of(reference) / "stages")
