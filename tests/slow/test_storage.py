@@ -77,7 +77,7 @@ def test_an_imputer_and_its_tables_live_in_the_store(bucket):
     raysys("impute", f"{bucket}/gappy.csv", "--out", f"{bucket}/filled.csv", *save)
     assert Place.of(f"{bucket}/filled.csv").read().endswith(b"y,2\nx,1\n")
     assert Imputer.load(f"{bucket}/imputer").transform(pd.DataFrame({"a": ["y"], "b": [None]}))["b"][0] == "2"
-    with pytest.raises(InputError, match="^A URI holds a password"):
+    with pytest.raises(InputError, match=r"^A URI holds a password"):
         Imputer.load("s3://key:secret@bucket/imputer")
     with pytest.raises(InputError, match="no imputer in s3://bucket/nothing"):
         Imputer.load(f"{bucket}/nothing")
