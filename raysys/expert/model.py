@@ -20,6 +20,7 @@ from raysys.training.hardware import best_device
 from raysys.training.weights import assign, snapshot
 
 BATCH = 1024
+KEPT, KEPT_OF_IDS = 0.5, 0.3
 
 
 class Advice(NamedTuple):
@@ -56,6 +57,12 @@ def inherited_weights(path: Path, rows: dict[str, Array]) -> dict[str, torch.Ten
         for name, weight in load_file(path).items()
         if not name.endswith("range_2F")
     }
+
+
+def loosened(weights: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+    """Shrunk weights. As they are, they would only overfit the samples they know."""
+    kept = {name: KEPT_OF_IDS if name.endswith("_id.weight") else KEPT for name in weights}
+    return {n: w * kept[n] if n.endswith((".weight", ".bias")) else w for n, w in weights.items()}
 
 
 @torch.inference_mode()

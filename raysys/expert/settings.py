@@ -18,8 +18,8 @@ class ExpertSettings(LoopSettings):
     """Dropout in the extended expert's head."""
     max_samples: PositiveInt = 1_000_000
     """Train on a seeded draw of this many samples where there are more."""
-    warm_rate: PositiveFloat = 0.25
-    """With `--from` or `--refit`: the share of `learning_rate` to train at."""
+    refit_rate: PositiveFloat = 0.25
+    """The share of `learning_rate` that `--refit` trains at."""
     epochs: PositiveInt = 20
     batch_size: PositiveInt = 512
     learning_rate: PositiveFloat = 2e-3

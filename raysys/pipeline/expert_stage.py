@@ -1,13 +1,15 @@
 """What each Ray Train worker does in the expert's stages."""
 
 import json
+import math
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from raysys.ctr.folder import EXPERT
 from raysys.data.schema import Split
-from raysys.expert.model import inherited_weights, save_expert
+from raysys.expert.model import inherited_weights, loosened, save_expert
 from raysys.expert.settings import ExpertSettings
 from raysys.expert.training import sized_for, train_expert
 from raysys.features.roster import Roster
@@ -21,6 +23,8 @@ from raysys.training.team import Team
 
 # After a refit nothing is left to validate on. These training samples only show that the weights are sound.
 CHECKED = 1_000
+# A warm start takes one epoch, or on a small log as many as make up this many steps.
+WARM_STEPS = 300
 
 
 def fit_expert(
@@ -31,26 +35,28 @@ def fit_expert(
     out: Path,
     monitor: Monitor,
 ) -> None:
-    """With `start`, an earlier expert learns the samples from `holdout.since` on."""
+    """With `start`, an earlier expert trains on. A refit has no validation, and starts at `holdout.since`."""
     source, seed, weights = SampleSet(samples), holdout.seed, None
-    offered = source.rows if start else source.stored_rows
+    judged = source.stored_rows(Split.VALIDATION)
+    offered = source.stored_rows if len(judged) else partial(source.rows, since=holdout.since)
     rows = np.setdiff1d(offered(Split.TRAIN), source.draw(Split.TRAIN, *holdout), assume_unique=True)
     if settings.architecture == "extended":
         rows = np.r_[rows, offered(Split.HISTORY)]
-    rows = np.random.default_rng(seed).permutation(rows)
+    rows = np.sort(np.random.default_rng(seed).permutation(rows)[: settings.max_samples])
     if start:
         weights = inherited_weights(
             start.fetch() / EXPERT, Roster.of(source.store).rows_in(read_roster(start))
         )
-        new = source.queries["position"][rows] >= holdout.since
-        settings = sized_for(settings, len(rows))
-        # Samples that it has fitted would only overfit it, so they just fill up a first batch.
-        rows = np.r_[rows[new], rows[~new]][: max(new.sum(), settings.batch_size)]
-        settings = settings.model_copy(update={"learning_rate": settings.learning_rate * settings.warm_rate})
-    rows = np.sort(rows[: settings.max_samples])
-    judged = source.stored_rows(Split.VALIDATION)
-    if not len(judged):
-        judged, settings = rows[:CHECKED], settings.model_copy(update={"epochs": 1})
+        settings = sized_for(settings, len(source.stored))
+        if len(judged):
+            epochs = min(settings.epochs, math.ceil(WARM_STEPS * settings.batch_size / len(rows)))
+            weights, settings = loosened(weights), settings.model_copy(update={"epochs": epochs})
+        else:
+            rate = settings.learning_rate * settings.refit_rate
+            judged, settings = (
+                rows[:CHECKED],
+                settings.model_copy(update={"epochs": 1, "learning_rate": rate}),
+            )
     expert, outcome = train_expert(
         source.store, source.take(rows), source.take(judged), settings, seed, monitor, weights
     )
