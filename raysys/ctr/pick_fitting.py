@@ -15,9 +15,10 @@ from raysys.features.store import FeatureStore
 from raysys.knowledge.reduction import unit
 
 MIN_FACTORS, MAX_FACTORS = 16, 64
+LIKE_FACTORS = 8
 LESSONS = 400
 # Where validation data is scarce, the weights stay near these.
-PRIOR_WEIGHTS = np.array([2.0, 1.0, 1.0, 0.7, 0.4, 1.0])
+PRIOR_WEIGHTS = np.array([2.0, 1.0, 1.0, 0.6, 0.5, 0.4, 1.0])
 
 
 def fit_picks(store: FeatureStore, expert: Expert, moments: Queries, validation_end: int) -> PickModel:
@@ -49,8 +50,8 @@ def fit_picks(store: FeatureStore, expert: Expert, moments: Queries, validation_
     )
 
 
-def collaborative(store: FeatureStore) -> tuple[Array, Array]:
-    """A truncated SVD of who picked what, with busy users and popular items damped."""
+def collaborative(store: FeatureStore) -> tuple[Array, Array, Array]:
+    """Truncated SVDs of who picked what, with busy users and popular items damped, and of who liked what."""
     histories, end, items = store.histories, store.constants.train_end, len(store.items.id)
     kept = picked(store, slice(None)) & (histories.position < end)
     user = np.repeat(np.arange(len(histories.start) - 1, dtype=np.int32), np.diff(histories.start))[kept]
@@ -63,4 +64,8 @@ def collaborative(store: FeatureStore) -> tuple[Array, Array]:
     factors = min(max(MIN_FACTORS, size // 100), MAX_FACTORS, max(1, size // 4))
     _, _, axes = randomized_svd(matrix, factors, n_iter=4, random_state=0)
     vectors = unit(axes.T) * (counts > 0)[:, None]
-    return vectors.astype(np.float32), np.log1p(np.column_stack([counts, recent])).astype(np.float32)
+    matrix = csr_array((histories.label[kept].astype(np.float32), (user, item)), shape=matrix.shape)
+    _, sizes, axes = randomized_svd(matrix, min(LIKE_FACTORS, factors), n_iter=4, random_state=0)
+    likes = axes.T * sizes / np.hypot(sizes, sizes[-1]).clip(1e-9)
+    popularity = np.log1p(np.column_stack([counts, recent]))
+    return vectors.astype(np.float32), likes.astype(np.float32), popularity.astype(np.float32)

@@ -15,7 +15,15 @@ from raysys.features.store import FeatureStore
 from raysys.knowledge.index import CatalogIndex
 from raysys.knowledge.reduction import unit
 
-SIGNALS = ("all_history", "latest_history", "text", "popularity", "recent_popularity", "like")
+SIGNALS = (
+    "all_history",
+    "latest_history",
+    "text",
+    "liked_history",
+    "popularity",
+    "recent_popularity",
+    "like",
+)
 CANDIDATES = 100
 """How many each signal proposes."""
 LATEST_HALF_LIFE = 5
@@ -25,6 +33,8 @@ COLD_NEIGHBOURS = 10
 class PickModel(NamedTuple):
     factors: Array
     """Each item's collaborative vector: unit length, or zero for one that nobody picked in training."""
+    likes: Array
+    """A few broad directions of who liked what. Unlike `factors`, they keep an item's popularity."""
     popularity: Array
     """Log counts over all of training, and over its last tenth."""
     weights: Array
@@ -58,7 +68,9 @@ class Picker:
         age = np.arange(len(chosen))[::-1]
         weights = np.stack([np.ones(len(chosen)), 0.5 ** (age / LATEST_HALF_LIFE)]).astype(np.float32)
         tastes = unit(weights @ model.factors[chosen])
-        text = unit(vectors[seen[histories.label[events] == 1]].sum(0, keepdims=True))
+        liked = seen[histories.label[events] == 1]
+        text = unit(vectors[liked].sum(0, keepdims=True))
+        fancy = np.log1p(unit(model.likes @ model.likes[liked].sum(0)).clip(0) * len(self.vectors) ** 0.5)
         barred = np.zeros(len(vectors), bool)
         barred[0] = barred[seen] = barred[exclude] = True
         wanted = max(CANDIDATES, count)
@@ -66,13 +78,21 @@ class Picker:
             depth, added = wanted + int(barred.sum()), np.arange(len(self.vectors), len(vectors))
             lists = [ranking[:depth] for ranking in self._most_popular]
             lists.append(added[np.argsort(-model.factors[added] @ tastes[0], kind="stable")])
+            if fancy.any():
+                best = np.argpartition(-fancy, min(depth, len(fancy) - 1))[:depth]
+                lists.append(best[np.argsort(-fancy[best], kind="stable")])
             for index, queries in ((self._by_factors, tastes), (self._by_text, text)):
                 lists += list(index.search(queries[queries.any(1)], depth)[0])
             items = np.unique(np.concatenate([found[~barred[found]][:wanted] for found in lists]))
         else:
             items = np.unique(allow[~barred[allow]])
         return items, np.hstack(
-            [model.factors[items] @ tastes.T, vectors[items] @ text.T, model.popularity[items]]
+            [
+                model.factors[items] @ tastes.T,
+                vectors[items] @ text.T,
+                fancy[items, None],
+                model.popularity[items],
+            ]
         )
 
     def merit(self, signals: Array, like_logits: Array) -> Array:
@@ -88,6 +108,7 @@ class Picker:
             added = vectors[len(self.vectors) :]
             grown = self._filled._replace(
                 factors=np.concatenate([self._filled.factors, self._borrowed(added)]),
+                likes=np.pad(self.model.likes, ((0, len(added)), (0, 0))),
                 popularity=np.pad(self.model.popularity, ((0, len(added)), (0, 0))),
             )
             last = self._last = vectors, grown

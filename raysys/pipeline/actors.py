@@ -29,7 +29,7 @@ def map_blocks(
         type(re.sub(r"\W", "", title.title()) + "Worker", (_Actor,), {}),
         fn_constructor_args=(make_work, pool),
         batch_format="pyarrow",
-        batch_size=None,
+        batch_size=len(blocks[0]) if pool.gpus else None,  # With GPUs, Ray insists on a number.
         compute=ray.data.ActorPoolStrategy(min_size=1, max_size=min(pool.size, len(blocks))),
         num_cpus=pool.cpus,
         num_gpus=pool.gpus,

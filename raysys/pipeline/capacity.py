@@ -14,6 +14,14 @@ HEAD = "node:__internal_head__"
 _MONITOR = re.compile(r"ray/autoscaler/\w+/monitor\.py$")
 
 
+def reenter_folder() -> None:
+    """Where nodes share a disk, one that joins unpacks the job's folder anew, under processes in it."""
+    try:
+        Path.cwd()
+    except FileNotFoundError:
+        os.chdir(Path(__file__).parents[2])
+
+
 class Pool(NamedTuple):
     """The workers or actors of a stage, and what each of them gets."""
 
@@ -23,6 +31,7 @@ class Pool(NamedTuple):
 
     def enter(self) -> None:
         """Hold this worker to its share."""
+        reenter_folder()
         if not self.gpus:
             os.environ["CUDA_VISIBLE_DEVICES"] = ""
         import torch

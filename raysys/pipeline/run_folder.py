@@ -39,7 +39,7 @@ class RunFolder:
         place = Place.of(out)
         existed, was_run = place.exists(), _is_run(place)
         if not place.remote:
-            check_writable(Path(place / MARKER))
+            check_writable(Path(place if not existed else place / MARKER))
             Path(place / "stages").mkdir(parents=True, exist_ok=True)
         if not was_run:
             (place / MARKER).write(

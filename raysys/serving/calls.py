@@ -41,7 +41,7 @@ def plan(predictor: Predictor, call: Call) -> Cascade:
 def rows_in(call: Call) -> int:
     """About how many the expert will score."""
     if isinstance(call, Recommend):
-        return min(MAX_ITEMS, len(call.allow) if call.allow else 5 * max(call.k, CANDIDATES))
+        return min(MAX_ITEMS, len(call.allow) if call.allow else 6 * max(call.k, CANDIDATES))
     return len(call.pairs if isinstance(call, Predict) else call.items)
 
 
