@@ -24,6 +24,9 @@ def map_blocks(
     display.progress(title, 0, total)
     dataset = ray.data.from_arrow(blocks)
     dataset.set_name(title)
+    # Ray Data takes busy actors for a reason to add nodes, which this pool could not use.
+    limits = ray.data.ExecutionResources.for_limits(cpu=pool.size * pool.cpus, gpu=pool.size * pool.gpus)
+    dataset.context.execution_options.resource_limits = limits
     results = dataset.map_batches(
         # The dashboard shows the name of the class.
         type(re.sub(r"\W", "", title.title()) + "Worker", (_Actor,), {}),

@@ -14,12 +14,13 @@ HEAD = "node:__internal_head__"
 _MONITOR = re.compile(r"ray/autoscaler/\w+/monitor\.py$")
 
 
-def reenter_folder() -> None:
-    """Where nodes share a disk, one that joins unpacks the job's folder anew, under processes in it."""
-    try:
-        Path.cwd()
-    except FileNotFoundError:
-        os.chdir(Path(__file__).parents[2])
+def steady_folder(*, leave: bool) -> None:
+    """Where nodes share a disk, one that joins unpacks the job's folder anew, under the processes in it.
+
+    Workers have no use for it, and leave. The driver goes back in, for its relative paths.
+    """
+    if (job := Path(__file__).parents[2]).parent.name == "working_dir_files":
+        os.chdir(job.parent if leave else job)
 
 
 class Pool(NamedTuple):
@@ -31,7 +32,7 @@ class Pool(NamedTuple):
 
     def enter(self) -> None:
         """Hold this worker to its share."""
-        reenter_folder()
+        steady_folder(leave=True)
         if not self.gpus:
             os.environ["CUDA_VISIBLE_DEVICES"] = ""
         import torch

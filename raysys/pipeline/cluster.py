@@ -14,7 +14,7 @@ from unittest.mock import patch
 
 from raysys.errors import InputError
 from raysys.pipeline.bundles import Bundle, unpack, written_by
-from raysys.pipeline.capacity import Pool, possible_nodes, reenter_folder, share_out
+from raysys.pipeline.capacity import Pool, possible_nodes, share_out, steady_folder
 from raysys.pipeline.display import Display
 from raysys.pipeline.settings import RaySettings
 from raysys.pipeline.signals import signals_kept
@@ -77,7 +77,7 @@ class Cluster(ExitStack):
             )
             self.enter_context(patch.object(self.display, "listener", Gauges(self.log.parent.name)))
         self._check_nodes()
-        reenter_folder()
+        steady_folder(leave=False)
         return self._pool
 
     def require_shared(self, folder: Place, *, written: bool) -> None:

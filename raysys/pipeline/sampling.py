@@ -9,7 +9,7 @@ import ray.data
 
 from raysys.arrays import Array, run_starts
 from raysys.features.build import describe_queries
-from raysys.pipeline.capacity import reenter_folder
+from raysys.pipeline.capacity import steady_folder
 from raysys.pipeline.cluster import Cluster
 from raysys.pipeline.sample_set import SampleSet
 from raysys.storage import Place
@@ -45,7 +45,7 @@ def shard_cuts(users: Array, count: int) -> list[int]:
 
 
 def describe_samples(shards: Any, folder: Place) -> Iterator[dict[str, Array]]:
-    reenter_folder()
+    steady_folder(leave=True)
     source = SampleSet(folder)
     for start, stop in zip(shards["start"], shards["stop"], strict=True):
         source.write_shard(start, stop)
