@@ -4,7 +4,7 @@ UV := $(shell command -v uv || echo .uv/bin/uv)
 # Without compiled bytecode every Ray worker compiles torch anew.
 INSTALL := $(UV) pip install --quiet --compile-bytecode --python $(BIN)/python
 
-.PHONY: setup peers demo test test-slow gpu lint constraints
+.PHONY: setup peers demo test test-slow test-cluster test-machine gpu lint constraints
 
 setup: .venv/.installed
 
@@ -17,8 +17,17 @@ demo: setup
 test: setup
 	$(BIN)/pytest
 
+# These tests mostly wait for processes and nodes, so two halves run side by side.
+CLUSTER_TESTS := tests/slow/test_cluster.py tests/slow/test_storage.py tests/slow/test_variants.py
+
 test-slow: setup
-	$(BIN)/pytest -m slow
+	$(MAKE) --jobs=2 --output-sync test-cluster test-machine
+
+test-cluster: setup
+	$(BIN)/pytest -m slow $(CLUSTER_TESTS)
+
+test-machine: setup
+	$(BIN)/pytest -m slow $(addprefix --ignore=,$(CLUSTER_TESTS))
 
 gpu: setup
 	$(BIN)/python -m benchmarks.gpu

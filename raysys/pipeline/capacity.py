@@ -84,7 +84,9 @@ def _node_types(port: str) -> list[Nodes]:
         if any(map(_MONITOR.search, words)) and options.get("--gcs-address", "").endswith(f":{port}"):
             if not (path := options.get("--autoscaling-config")):
                 return []
-            config = yaml.safe_load(Path(process.cwd(), Path(path).expanduser()).read_text("utf-8"))
+            if not (file := Path(path).expanduser()).is_absolute() or not os.access(file, os.R_OK):
+                break
+            config = yaml.safe_load(file.read_text("utf-8"))
             return [
                 Nodes(
                     min(kind.get("max_workers", most), most) + (name == config["head_node_type"]),
