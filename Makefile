@@ -21,7 +21,7 @@ test: setup
 CLUSTER_TESTS := tests/slow/test_cluster.py tests/slow/test_storage.py tests/slow/test_variants.py
 
 test-slow: setup
-	$(MAKE) --jobs=2 --output-sync test-cluster test-machine
+	OMP_WAIT_POLICY=passive $(MAKE) --jobs=2 --output-sync test-cluster test-machine
 
 test-cluster: setup
 	$(BIN)/pytest -m slow $(CLUSTER_TESTS)
