@@ -129,7 +129,7 @@ def test_the_gpu_preset_brings_a_node_with_a_gpu_and_idle_workers_go(cluster, da
 
 
 def test_a_run_survives_the_death_of_workers_a_node_and_its_driver(cluster, data, bucket, project, tmp_path):
-    settings = {"expert.epochs": 25, "expert.patience": 25, "expert.learning_rate": 2e-4}
+    settings = {"expert.epochs": 12, "expert.patience": 12, "expert.learning_rate": 5e-4}
     settings |= {"ray.shards": 60, "ray.workers": 2}
     reference = project.train(project.copy(tmp_path), settings, until="expert")
     settings |= {"ray.cpus": 1, "ray.checkpoint_seconds": 0.5}
