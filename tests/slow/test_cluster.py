@@ -142,11 +142,10 @@ def test_a_run_survives_the_death_of_workers_a_node_and_its_driver(cluster, data
         return {name for name in (run / "stages").entries(recursive=True) if re.search(pattern, name)}
 
     def trainer_after_a_checkpoint():
-        before = stored("state.pt")
-        workers = eventually(
-            lambda: stored("state.pt") - before and cluster.processes("ray::RayTrainWorker"), 240
-        )
-        return workers[-1]
+        """Ray has recorded a checkpoint once the next one is on its way."""
+        before, since = stored("state.pt"), set()
+        eventually(lambda: since.update(stored("state.pt") - before) or len(since) > 1, 300)
+        return cluster.processes("ray::RayTrainWorker")[-1]
 
     eventually(lambda: stored("part-"), 240)
     eventually(lambda: cluster.processes("ray::MapBatches(describe_samples)"))[0].kill()
@@ -163,7 +162,7 @@ def test_a_run_survives_the_death_of_workers_a_node_and_its_driver(cluster, data
     cluster.finish(job, "FAILED")
     assert not (run / "model").exists()
 
-    log = cluster.finish(cluster.submit("train", *arguments))
+    log = cluster.finish(cluster.submit("train", *arguments, "--set", "ray.checkpoint_seconds=60"))
     assert "samples: up to date" in log
     assert auc(run) == pytest.approx(auc(reference), abs=0.003)
     trained = json.loads((run / "metrics.json").read())["training"]["expert"]
