@@ -12,6 +12,7 @@ import pytest
 from raysys.pipeline import batch
 from raysys.pipeline.display import Display
 from raysys.pipeline.settings import RaySettings
+from raysys.storage import Place
 from tests.command import raysys, refusal
 
 PAIRS = "User,Item,note\nu2,007,1.50\nnew,001,\nu1,7,=1+1\nu2,007,x\n"
@@ -39,7 +40,13 @@ def test_a_large_job_gives_the_same_scores_on_ray_data(project, model, predictor
     monkeypatch.setattr(batch, "LARGE", 100)
     pairs = pd.read_csv(project.log, dtype=str).tail(400)
     pairs.to_csv(tmp_path / "pairs.csv", index=False)
-    job = batch.Batch(batch.Job(model), None, RaySettings(workers=2), tmp_path / "log", Display(quiet=True))
+    job = batch.Batch(
+        batch.Job(Place.of(model)),
+        None,
+        RaySettings(workers=2),
+        Place.of(tmp_path / "log"),
+        Display(quiet=True),
+    )
     np.testing.assert_allclose(
         job.predict(str(tmp_path / "pairs.csv"))["score"], predictor.predict(pairs), atol=1e-4
     )
