@@ -15,7 +15,8 @@ from raysys.pipeline.capacity import Pool
 
 CALLERS = 32
 """The most requests in one of the expert's batches."""
-NICENESS = 10
+# More would starve the language model while quick requests keep the cores busy.
+NICENESS = 4
 
 
 @dataclass(frozen=True)
