@@ -1,9 +1,16 @@
 """The device and the number format to compute in."""
 
+import os
+
 import torch
 from torch import Tensor, nn
 
 from raysys.training.settings import Precision
+
+# oneDNN and PyTorch each keep a compiled kernel for 1,024 shapes, which comes to most of a GiB. Few packs
+# have the same length, so only the layers of one pass share any. Both read this at their first kernel.
+os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "64")
+os.environ.setdefault("LRU_CACHE_CAPACITY", "64")
 
 
 def best_device() -> torch.device:
