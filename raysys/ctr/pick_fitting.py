@@ -1,4 +1,4 @@
-"""Fitting the pick model: factors on the training period, weights on validation data."""
+"""Fitting the pick model: weights on validation data, then factors on all events up to its end."""
 
 import numpy as np
 from scipy.optimize import minimize
@@ -23,7 +23,7 @@ PRIOR_WEIGHTS = np.array([2.0, 1.0, 1.0, 0.6, 0.5, 0.4, 1.0])
 
 def fit_picks(store: FeatureStore, expert: Expert, moments: Queries, validation_end: int) -> PickModel:
     """`moments` are validation samples. After each, what its user went on to like should come first."""
-    model = PickModel(*collaborative(store), PRIOR_WEIGHTS)
+    model = PickModel(*collaborative(store, store.constants.train_end), PRIOR_WEIGHTS)
     picker, histories, lessons = Picker(store, model), store.histories, []
     ends = store.at(*moments[:3], np.full(len(moments.user), validation_end)).seen
     for row in range(min(LESSONS, len(ends))):
@@ -45,14 +45,13 @@ def fit_picks(store: FeatureStore, expert: Expert, moments: Queries, validation_
             slope += (np.exp(log_chance) - target) @ signals
         return total, slope
 
-    return model._replace(
-        weights=minimize(cost, PRIOR_WEIGHTS, jac=True, bounds=[(0, None)] * len(SIGNALS)).x
-    )
+    weights = minimize(cost, PRIOR_WEIGHTS, jac=True, bounds=[(0, None)] * len(SIGNALS)).x
+    return PickModel(*collaborative(store, validation_end), weights)
 
 
-def collaborative(store: FeatureStore) -> tuple[Array, Array, Array]:
+def collaborative(store: FeatureStore, end: int) -> tuple[Array, Array, Array]:
     """Truncated SVDs of who picked what, with busy users and popular items damped, and of who liked what."""
-    histories, end, items = store.histories, store.constants.train_end, len(store.items.id)
+    histories, items = store.histories, len(store.items.id)
     kept = picked(store, slice(None)) & (histories.position < end)
     user = np.repeat(np.arange(len(histories.start) - 1, dtype=np.int32), np.diff(histories.start))[kept]
     item = histories.item[kept]

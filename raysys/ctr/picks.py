@@ -32,11 +32,11 @@ COLD_NEIGHBOURS = 10
 
 class PickModel(NamedTuple):
     factors: Array
-    """Each item's collaborative vector: unit length, or zero for one that nobody picked in training."""
+    """Each item's collaborative vector: unit length, or zero for one that nobody picked before the test split."""
     likes: Array
     """A few broad directions of who liked what. Unlike `factors`, they keep an item's popularity."""
     popularity: Array
-    """Log counts over all of training, and over its last tenth."""
+    """Log counts up to the test split, and over the last tenth of that."""
     weights: Array
     """One for each of `SIGNALS`."""
 

@@ -31,5 +31,6 @@ def make_picks(samples: Place, expert: Place, settings: ExpertSettings, out: Pat
 
 def refit_picks(samples: Place, picks: Place, out: Path) -> None:
     """The weights stay those of the validation data."""
-    model = PickModel(*collaborative(SampleSet(samples).store), map_arrays(picks.fetch() / PICKS)["weights"])
+    store, weights = SampleSet(samples).store, map_arrays(picks.fetch() / PICKS)["weights"]
+    model = PickModel(*collaborative(store, store.constants.train_end), weights)
     save_arrays(model._asdict(), out / PICKS)
