@@ -4,7 +4,7 @@ UV := $(shell command -v uv || echo .uv/bin/uv)
 # Without compiled bytecode every Ray worker compiles torch anew.
 INSTALL := $(UV) pip install --quiet --compile-bytecode --python $(BIN)/python
 
-.PHONY: setup peers demo test test-slow test-cluster test-machine gpu lint constraints
+.PHONY: setup peers demo test test-pipeline test-packages test-slow test-cluster test-machine gpu lint constraints
 
 setup: .venv/.installed
 
@@ -14,14 +14,22 @@ peers: setup
 demo: setup
 	$(BIN)/raysys demo
 
-test: setup
-	$(BIN)/pytest
+# Few tests can keep two cores busy, so two halves run side by side.
+HALVES := OMP_WAIT_POLICY=passive $(MAKE) --no-print-directory --jobs=2 --keep-going --output-sync
 
-# These tests mostly wait for processes and nodes, so two halves run side by side.
+test: setup
+	$(HALVES) test-pipeline test-packages
+
+test-pipeline: setup
+	$(BIN)/pytest tests/pipeline
+
+test-packages: setup
+	OMP_NUM_THREADS=1 $(BIN)/pytest --ignore=tests/pipeline
+
 CLUSTER_TESTS := tests/slow/test_cluster.py tests/slow/test_storage.py tests/slow/test_variants.py
 
 test-slow: setup
-	OMP_WAIT_POLICY=passive $(MAKE) --jobs=2 --output-sync test-cluster test-machine
+	$(HALVES) test-cluster test-machine
 
 test-cluster: setup
 	$(BIN)/pytest -m slow $(CLUSTER_TESTS)

@@ -31,7 +31,8 @@ from raysys.pipeline.settings import Settings, parse_assignments
 from raysys.training.monitor import Monitor
 
 TESTS = [
-    f"tests/{name}" for name in ("knowledge", "training", "expert", "llm", "ctr", "impute/test_estimator.py")
+    f"tests/{name}"
+    for name in ("knowledge", "training", "expert", "llm", "ctr", "baselines", "impute/test_estimator.py")
 ]
 
 

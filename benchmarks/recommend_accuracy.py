@@ -1,11 +1,10 @@
-"""`recommend` against popularity and ALS. Usage: python -m benchmarks.recommend_accuracy RUN [validation]
+"""`recommend` against popularity and ALS. Usage: python -m benchmarks.recommend_accuracy RUN
 
 Each user of the test split gets ten items from the whole catalog, less what they have seen, at the time of
 their first test sample. The targets are the items that they then liked in that split.
 
-Every contender knows the user's history up to then. The peers are fitted on all events before the split,
-which is more than the model was. ALS is tuned in the same way on the validation split, and folds each user in
-anew.
+Every contender knows the user's history up to then. All are fitted on the events before the split. ALS is
+tuned in the same way on the validation split, and folds each user in anew.
 """
 
 import sys
@@ -78,9 +77,9 @@ class Task:
         return np.stack([hits.sum(1) / counts, hits @ DISCOUNT / DISCOUNT.cumsum()[counts.clip(max=K) - 1]])
 
 
-def main(run: str, split: str = "test") -> None:
+def main(run: str) -> None:
     predictor, source = open_run(run)
-    validation, task = Task(source, Split.VALIDATION), Task(source, Split[split.upper()])
+    validation, task = Task(source, Split.VALIDATION), Task(source, Split.TEST)
     with threadpool_limits(1, "blas"):
         tried = {choice: validation.measure(validation.als(*choice)).mean(1) for choice in GRID}
         chosen = [max(GRID, key=lambda choice: tried[choice][metric]) for metric in (0, 1)]

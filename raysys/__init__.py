@@ -9,13 +9,17 @@ if TYPE_CHECKING:
     from raysys.ctr.predictor import Predictor
     from raysys.impute.estimator import Imputer
     from raysys.pipeline.train import train
+    from raysys.studies.compare import compare
+    from raysys.studies.later_log import evaluate
 
-__all__ = ["Imputer", "InputError", "InputWarning", "Predictor", "train"]
+__all__ = ["Imputer", "InputError", "InputWarning", "Predictor", "compare", "evaluate", "train"]
 
 # Imported on first use: torch and Ray take seconds to load.
 _HOMES = {
     "Imputer": "raysys.impute.estimator",
     "Predictor": "raysys.ctr.predictor",
+    "compare": "raysys.studies.compare",
+    "evaluate": "raysys.studies.later_log",
     "train": "raysys.pipeline.train",
 }
 

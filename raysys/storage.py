@@ -1,4 +1,4 @@
-"""A place on a disk or in an object store. It is the only code that tells the two apart.
+"""A place on a disk or in an object store.
 
 Work is done on local files: `fetch` gives a folder to read, and `published` takes a finished file or folder.
 """
@@ -104,6 +104,11 @@ class Place(os.PathLike[str]):
     def is_whole(self) -> bool:
         """Whether a folder was published here."""
         return (self / WHOLE).exists() if self.remote else Path(self.location).is_dir()
+
+    def check_writable(self) -> None:
+        """An object store shows it only when it is written to."""
+        if not self.remote:
+            files.check_writable(Path(self.location))
 
     def entries(self, *, recursive: bool = False) -> dict[str, fs.FileInfo]:
         """What is below a folder, by relative name. With `recursive`, the files alone."""

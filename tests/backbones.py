@@ -2,7 +2,13 @@
 
 import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
-from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
+from transformers import (
+    AutoConfig,
+    AutoModel,
+    AutoModelForCausalLM,
+    AutoModelForSeq2SeqLM,
+    PreTrainedTokenizerFast,
+)
 
 from tests.logs import GENRES, WORDS
 
@@ -20,7 +26,17 @@ CONFIGS = {
     "gpt2": {"n_embd": 64, "n_layer": 2, "n_head": 4, "initializer_range": 0.1},
     # A convolution mixes neighbouring tokens, whatever the mask says.
     "lfm2": _SMALL | {"num_key_value_heads": 2, "layer_types": ["conv", "full_attention"]},
+    "bert": _SMALL | {"num_hidden_layers": 1, "initializer_range": 0.1},
+    "t5": {
+        "d_model": 32,
+        "d_kv": 16,
+        "d_ff": 64,
+        "num_layers": 1,
+        "num_heads": 2,
+        "decoder_start_token_id": 0,
+    },
 }
+KINDS = {"bert": AutoModel, "t5": AutoModelForSeq2SeqLM}
 
 
 def save_backbone(architecture, folder):
@@ -47,5 +63,5 @@ def save_backbone(architecture, folder):
         architecture, vocab_size=600, bos_token_id=1, eos_token_id=2, **CONFIGS[architecture]
     )
     torch.manual_seed(0)
-    AutoModelForCausalLM.from_config(config).save_pretrained(folder)
+    KINDS.get(architecture, AutoModelForCausalLM).from_config(config).save_pretrained(folder)
     return str(folder)

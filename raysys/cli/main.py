@@ -6,7 +6,7 @@ import warnings
 
 from typer import Typer
 
-from raysys.cli import imputing, scoring, serving, studies, training
+from raysys.cli import comparing, imputing, scoring, serving, studies, training
 from raysys.cli.output import plain
 from raysys.errors import DiskFullError, InputError
 from raysys.files import full_disk_explained
@@ -24,6 +24,9 @@ for command in (
     scoring.predict,
     scoring.recommend,
     scoring.explain,
+    comparing.compare,
+    comparing.evaluate,
+    comparing.report,
     imputing.impute,
     serving.serve,
 ):

@@ -32,7 +32,7 @@ COLD_NEIGHBOURS = 10
 
 class PickModel(NamedTuple):
     factors: Array
-    """Each item's collaborative vector: unit length, or zero for one that nobody picked before the test split."""
+    """Each item's collaborative vector: unit length, or zero for one not picked before the test split."""
     likes: Array
     """A few broad directions of who liked what. Unlike `factors`, they keep an item's popularity."""
     popularity: Array

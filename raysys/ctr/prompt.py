@@ -17,7 +17,7 @@ from raysys.arrays import Array
 from raysys.ctr.settings import LlmSettings
 from raysys.errors import InputError
 from raysys.features.samples import Samples
-from raysys.features.store import FeatureStore
+from raysys.features.store import Constants, FeatureStore
 from raysys.llm.pack import Pack, Question, Tokens, flat_pack, masked_pack
 
 TITLE_TOKENS = 24
@@ -44,13 +44,11 @@ class Prompter:
         self.slots = np.r_[:recent, constants.recent : constants.recent + extra]
         self.recent = recent
         rated = constants.columns.feedback == "ratings"
-        verdicts = [
-            f"{level:g}" if rated else ("skipped", "chosen")[int(level)] for level in constants.levels
-        ]
+        spelt = verdicts(constants)
         start = [] if tokenizer.bos_token_id is None else [tokenizer.bos_token_id]
         if self.masked:
             self.opening = [*start, *self._tokens("A user's ratings:\n" if rated else "A user's choices:\n")]
-            self.verdicts = [self._tokens(f":{verdict}") for verdict in verdicts]
+            self.verdicts = [self._tokens(f":{verdict}") for verdict in spelt]
             ending, words = " liked?", (" Yes", " No")
             self.closing = self._tokens(ending)
         else:
@@ -60,7 +58,7 @@ class Prompter:
                 tokenizer(text, add_special_tokens=False)["input_ids"] for text in (before, ending)
             )
             self.opening = self.opening or start
-            self.verdicts = [self._tokens(f" (rated {v})\n" if rated else f" ({v})\n") for v in verdicts]
+            self.verdicts = [self._tokens(f" (rated {v})\n" if rated else f" ({v})\n") for v in spelt]
         self.yes, self.no = _answer_ids(tokenizer, ending, words)
         self.title_tokens = 0
         titles = 2 if self.masked else len(self.slots) + 1
@@ -181,10 +179,20 @@ class Prompter:
 
     def _title(self, item: int) -> Tokens:
         if item not in self._titles:
-            name, title = (column[item].as_py() for column in self.store.item_names.columns)
-            text = _YEAR.sub("", (title or (f"Item {name}" if name else "A new item"))[:TITLE_CHARACTERS])
-            self._titles[item] = self._tokens(" ".join(text.split()))
+            self._titles[item] = self._tokens(title_of(self.store, item))
         return self._titles[item][: self.title_tokens]
+
+
+def title_of(store: FeatureStore, item: int) -> str:
+    name, title = (column[item].as_py() for column in store.item_names.columns)
+    text = _YEAR.sub("", (title or (f"Item {name}" if name else "A new item"))[:TITLE_CHARACTERS])
+    return " ".join(text.split())
+
+
+def verdicts(constants: Constants) -> list[str]:
+    """Each level of rating in words."""
+    rated = constants.columns.feedback == "ratings"
+    return [f"{level:g}" if rated else ("skipped", "chosen")[int(level)] for level in constants.levels]
 
 
 def _tokenise(tokenizer: Any, text: str) -> Tokens:

@@ -100,11 +100,22 @@ def prepare_tuning(
     settings: LlmSettings,
     seed: int,
 ) -> TuningTask:
+    advised = [Advised(samples, consult(expert, store, samples)) for samples in (train, validation)]
+    return tuning_task(store, advised[0], advised[1], source, settings, seed)
+
+
+def tuning_task(
+    store: FeatureStore,
+    train: Advised,
+    validation: Advised,
+    source: Pretrained,
+    settings: LlmSettings,
+    seed: int,
+) -> TuningTask:
     """The task's settings have the flat layout if the backbone cannot be trusted with a mask."""
     torch.manual_seed(seed)
-    model = InjectedLlm(Backbone(source, settings, training=True), expert.token_width)
+    model = InjectedLlm(Backbone(source, settings, training=True), train.advice.token.shape[1])
     if settings.layout == "masked" and not obeys_mask(model.backbone):
         settings = settings.model_copy(update={"layout": "flat"})
-    advised = [Advised(samples, consult(expert, store, samples)) for samples in (train, validation)]
-    model.adapt(advised[0].advice.token)
-    return TuningTask(model, model.prompter(store, settings), settings, advised[0], advised[1])
+    model.adapt(train.advice.token)
+    return TuningTask(model, model.prompter(store, settings), settings, train, validation)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from raysys.data.database import Database, Findings, counted, literal, one
-from raysys.data.schema import Feedback
+from raysys.data.schema import Feedback, Schema
 from raysys.data.settings import DataSettings
 from raysys.errors import InputError, suggestion
 
@@ -24,6 +24,28 @@ class Labels:
 
 
 def choose_labels(
+    db: Database,
+    source: str,
+    roles: dict[str, str],
+    settings: DataSettings,
+    findings: Findings,
+    like: Schema | None = None,
+) -> Labels:
+    """A later log must give the kind of labels that training had, but may lack one of the positive events."""
+    if like is None:
+        return _chosen(db, source, roles, settings, findings)
+    kinds = {kind for (kind,) in db.execute("SELECT DISTINCT lower(event) FROM log").fetchall()}
+    positive = [kind for kind in settings.positive if kind in kinds] or settings.positive
+    labels = _chosen(db, source, roles, settings.model_copy(update={"positive": positive}), findings)
+    if labels.feedback != like.feedback:
+        raise InputError(
+            f"{source} holds {labels.feedback}, and the model was trained on {like.feedback}. "
+            "Give it the training log's column for the label."
+        )
+    return labels
+
+
+def _chosen(
     db: Database, source: str, roles: dict[str, str], settings: DataSettings, findings: Findings
 ) -> Labels:
     if settings.positive and "event" not in roles:

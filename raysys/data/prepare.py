@@ -33,13 +33,16 @@ def fingerprint(data: str, settings: DataSettings) -> str:
     return digest(layout, contents, settings.model_dump(exclude={"items", "users", "memory_gib"}))
 
 
-def prepare(data: str, settings: DataSettings, out: Path) -> Summary:
-    """Write the canonical form of `data` into the empty folder `out`."""
+def prepare(data: str, settings: DataSettings, out: Path, like: Schema | None = None) -> Summary:
+    """Write the canonical form of `data` into the empty folder `out`.
+
+    A log that is only to be scored is read `like` the training log, and its splits mean nothing.
+    """
     with TemporaryDirectory(prefix="raysys-") as scratch:
         dataset = resolve(data, settings, Path(scratch))
         with connect(memory_limit=f"{settings.memory_gib}GiB", temp_directory=f"{scratch}/spill") as db:
             try:
-                summary = convert(Reader(db, Path(scratch), Findings()), dataset, settings, out)
+                summary = convert(Reader(db, Path(scratch), Findings()), dataset, settings, out, like)
             except duckdb.OutOfMemoryException as error:
                 raise InputError(
                     f"{data} does not fit in {settings.memory_gib:g} GiB of memory and the temporary folder. "
@@ -49,18 +52,25 @@ def prepare(data: str, settings: DataSettings, out: Path) -> Summary:
     return summary
 
 
-def convert(reader: Reader, dataset: Dataset, given: DataSettings, out: Path) -> Summary:
+def convert(reader: Reader, dataset: Dataset, given: DataSettings, out: Path, like: Schema | None) -> Summary:
     db, findings, layout = reader.db, reader.findings, dataset.layout
     settings = with_layout_defaults(given, dataset)
 
     table = dataset.tables["log"].load(reader, "raw_log")
+    if like:
+        own = {role: header for role, header in like.roles.items() if matching(table.headers, [header])}
+        settings = settings.model_copy(update={"columns": own | settings.columns})
+        for name in settings.context:
+            table.require(
+                name, "--against" if name not in [c.name for c in like.context_columns] else "the model"
+            )
     roles = find_roles(table, settings, findings)
     used = {*roles.values(), *matching(table.headers, settings.context)}
     if "timestamp" in roles and (day := times.day_header(table, roles["timestamp"])):
         used.add(day)
     ignored = [header for header in table.headers if header not in used and not features.is_index(header)]
     context = read_log(table, roles, settings, findings)
-    labels = choose_labels(db, table.source, roles, settings, findings)
+    labels = choose_labels(db, table.source, roles, settings, findings, like)
     interactions, users, items, positive_rate, first, last = one(
         db,
         f"""SELECT count(*), count(DISTINCT user), count(DISTINCT item), avg(({labels.positive})::INT),
@@ -74,6 +84,8 @@ def convert(reader: Reader, dataset: Dataset, given: DataSettings, out: Path) ->
             f"If one of {', '.join(ignored)} is the label, name it with --columns rating=NAME."
         )
     timed = "timestamp" in roles
+    if like and like.timed and not timed:
+        raise InputError(f"{table.source} has no timestamp column, and the training log had. Add it.")
     if not timed:
         findings.notes.append("The log has no timestamp column, so its order and splits are drawn by seed.")
     elif 0 <= first <= last < YEAR_MICROSECONDS:
@@ -94,7 +106,7 @@ def convert(reader: Reader, dataset: Dataset, given: DataSettings, out: Path) ->
         positive_rate=positive_rate,
         first=iso(first) if timed else None,
         last=iso(last) if timed else None,
-        samples=count_samples(db, table.source, labels, out, findings),
+        samples={} if like else count_samples(db, table.source, labels, out, findings),
         layout=layout.name if layout else "own log",
         protocol=settings.protocol,
         label=labels.words,

@@ -14,7 +14,6 @@ from raysys.data.settings import DataSettings
 from raysys.data.sources import parts
 from raysys.data.text import Dialect, as_utf8
 from raysys.errors import InputError
-from raysys.files import check_writable
 from raysys.storage import Location, Place
 
 SEPARATORS = {".csv": ",", ".tsv": "\t"}
@@ -74,8 +73,7 @@ def check_output(path: Location) -> str:
         raise InputError(
             f"{place} has no known format. End its name with one of {', '.join(OUTPUT_SUFFIXES)}."
         )
-    if not place.remote:
-        check_writable(Path(place))
+    place.check_writable()
     return suffix
 
 

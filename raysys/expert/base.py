@@ -38,6 +38,28 @@ class Expert(nn.Module):
         return next(self.parameters()).device
 
 
+class ReadsStatistics(Expert):
+    centre_F: Tensor
+    scale_F: Tensor
+    range_2F: Tensor
+
+    def expect_statistics(self, count: int) -> None:
+        self.register_buffer("centre_F", torch.zeros(count))
+        self.register_buffer("scale_F", torch.ones(count))
+        self.register_buffer("range_2F", torch.zeros(2, count))
+
+    def adapt(self, graphs: Subgraphs) -> None:
+        statistics_BF = graphs.statistics_BF
+        # Gaps and counts outgrow the training period, and a network extrapolates wildly.
+        self.range_2F.copy_(torch.stack(statistics_BF.aminmax(dim=0)))
+        self.centre_F.copy_(statistics_BF.mean(0))
+        # A statistic that hardly varies in training must not dominate when it does later.
+        self.scale_F.copy_(statistics_BF.std(0, correction=0).clamp(min=0.05))
+
+    def statistics(self, graphs: Subgraphs) -> Tensor:
+        return ((graphs.statistics_BF.clamp(*self.range_2F) - self.centre_F) / self.scale_F).clamp(-6, 6)
+
+
 def embedding(rows: int, width: int) -> nn.Embedding:
     table = nn.Embedding(rows, width)
     nn.init.normal_(table.weight, std=EMBEDDING_SCALE)

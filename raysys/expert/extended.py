@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from raysys.expert.base import Expert, Fields, Opinion, embedding, lookup
+from raysys.expert.base import Fields, Opinion, ReadsStatistics, embedding, lookup
 from raysys.expert.settings import ExpertSettings
 from raysys.features.store import Constants
 from raysys.features.subgraphs import EDGE_NUMBERS, Subgraphs
@@ -20,10 +20,7 @@ FORGET_FIELDS = 0.1
 RATING_PER_LOGIT = 0.3
 
 
-class ExtendedExpert(Expert):
-    centre_F: Tensor
-    scale_F: Tensor
-    range_2F: Tensor
+class ExtendedExpert(ReadsStatistics):
     edge_range_2F: Tensor
     reach_HS: Tensor
 
@@ -47,9 +44,7 @@ class ExtendedExpert(Expert):
         heads = len(relation_H)
         self.attend = nn.Linear(width, heads, bias=False)
 
-        self.register_buffer("centre_F", torch.zeros(constants.statistics))
-        self.register_buffer("scale_F", torch.ones(constants.statistics))
-        self.register_buffer("range_2F", torch.zeros(2, constants.statistics))
+        self.expect_statistics(constants.statistics)
         self.register_buffer("edge_range_2F", torch.zeros(2, EDGE_NUMBERS))
         inputs = constants.statistics + self.user_fields.width + self.context_fields.width
         self.head = nn.Sequential(
@@ -75,13 +70,8 @@ class ExtendedExpert(Expert):
         return loss
 
     def adapt(self, graphs: Subgraphs) -> None:
-        statistics_BF = graphs.statistics_BF
-        # Gaps and counts outgrow the training period, and a network extrapolates wildly.
-        self.range_2F.copy_(torch.stack(statistics_BF.aminmax(dim=0)))
+        super().adapt(graphs)
         self.edge_range_2F.copy_(torch.stack(graphs.edges_BSF.flatten(0, 1).aminmax(dim=0)))
-        self.centre_F.copy_(statistics_BF.mean(0))
-        # A statistic that hardly varies in training must not dominate when it does later.
-        self.scale_F.copy_(statistics_BF.std(0, correction=0).clamp(min=0.05))
 
     def forward(self, graphs: Subgraphs) -> Opinion:
         items_ND = self._items(graphs)
@@ -100,8 +90,7 @@ class ExtendedExpert(Expert):
             graphs.past_BL, items_ND, per_sample_weights=graphs.surprise_BL, mode="sum"
         )
 
-        statistics_BF = (graphs.statistics_BF.clamp(*self.range_2F) - self.centre_F) / self.scale_F
-        statistics_BF = statistics_BF.clamp(-6, 6)
+        statistics_BF = self.statistics(graphs)
         parts = [
             statistics_BF,
             self.user_fields(graphs.user_tokens_BT, FORGET_FIELDS),

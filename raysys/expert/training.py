@@ -68,10 +68,23 @@ def train_expert(
 ) -> tuple[Expert, Outcome]:
     torch.manual_seed(seed)
     expert = build_expert(store.constants, settings)
+    return expert, fit_on(expert, store, train, validation, settings, seed, monitor, inherited)
+
+
+def fit_on(
+    expert: Expert,
+    store: FeatureStore,
+    train: Samples,
+    validation: Samples,
+    settings: ExpertSettings,
+    seed: int,
+    monitor: Monitor,
+    inherited: dict[str, Tensor] | None = None,
+) -> Outcome:
     expert.adapt(subgraphs(store, train[:: -(-len(train) // SCALING_SAMPLES)]))
     if inherited:
         assign(expert.state_dict(), expert.state_dict() | inherited)
     # The DGL wheel that works with this Python has no GPU kernels.
     expert.to("cpu" if settings.engine == "dgl" else best_device())
     task = ExpertTask(expert, store, train, validation)
-    return expert, fit(task, settings if inherited else sized_for(settings, len(train)), seed, monitor)
+    return fit(task, settings if inherited else sized_for(settings, len(train)), seed, monitor)

@@ -16,8 +16,8 @@ ITEM_STATISTICS = 5 + 2 * len(LAST_LOG_SHARES)
 USER_STATISTICS = 10 + 3 * len(LAST_EVENTS) + 3 * len(LAST_SECONDS)
 MATCH_STATISTICS = 9
 FIELD_STATISTICS = 3
-QUALITY, BIAS = 0, ITEM_STATISTICS
-"""The columns of the item's quality and the user's bias."""
+QUALITY, POPULARITY, BIAS = 0, 3, ITEM_STATISTICS
+"""The columns of the item's quality, the log of one more than its events, and the user's bias."""
 
 
 def statistics_width(item_fields: int) -> int:
@@ -37,7 +37,7 @@ def item_statistics(out: Array, tallies: Tallies, item: int, horizon: int, train
     out[QUALITY] = tallies.totals[last, 0] / (count + ITEM_PRIOR_EVENTS)
     out[1] = tallies.totals[last, 1] / (count + 2)
     out[2] = tallies.totals[last, 2] / (count + 2)
-    out[3] = np.log1p(count)
+    out[POPULARITY] = np.log1p(count)
     out[4] = np.log1p(10_000 * count / now)
     for index, share in enumerate(LAST_LOG_SHARES):
         old = count_below(tallies.position, first, last + 1, now - int(share * train_end))

@@ -1,14 +1,12 @@
 """An imputer's folder: self-contained and movable, with nothing to unpickle."""
 
 import json
-from pathlib import Path
 from typing import ClassVar
 
 from safetensors.numpy import load_file
 
 from raysys.arrays import save_arrays
 from raysys.errors import InputError
-from raysys.files import check_writable
 from raysys.impute.fields import Field
 from raysys.impute.filler import Filler, LanguageCard, Plan
 from raysys.impute.methods.state import State
@@ -35,8 +33,7 @@ class Manifest(Sealed, frozen=True):
 def check_target(location: Location) -> Place:
     """Only an earlier imputer may be replaced, and only if nothing else was put in its folder."""
     folder, own = Place.of(location), {MANIFEST, ARRAYS, TREES, "backbone", WHOLE}
-    if not folder.remote:
-        check_writable(Path(folder))
+    folder.check_writable()
     names = {""} if folder.is_file() else set(folder.entries())
     if names and not (MANIFEST in names and names <= own):
         raise InputError(f"{folder} holds more than an imputer, so it was left alone. Choose another folder.")

@@ -20,13 +20,15 @@ from raysys.metrics.intervals import estimate, paired_gain
 from raysys.pipeline.actors import Work, map_blocks
 from raysys.pipeline.cluster import Cluster
 from raysys.pipeline.display import Display
+from raysys.pipeline.expert_scoring import EXPERT_ROWS, score_test_rows
 from raysys.pipeline.results import PREDICTIONS, SCORES
 from raysys.pipeline.sample_set import SampleSet
 from raysys.pipeline.settings import Settings
+from raysys.report.evidence import ROWS, ScoredRows
 from raysys.storage import Place
+from raysys.training.hardware import device_time
 
 BLOCK = 128
-_LOGITS = "logits.safetensors"
 
 
 def evaluate(
@@ -40,10 +42,11 @@ def evaluate(
 ) -> None:
     source = SampleSet(samples)
     store, rows = source.store, source.rows(Split.TEST)
-    cluster.call("score_test_rows", partial(_score_all, samples, expert, settings), out)
-    logits = map_arrays(out / _LOGITS)["logits"].astype(float)
-    label, user = source.queries["label"][rows], source.queries["user"][rows]
-    scores, final = {"test": _measured(label, user, expert=expit(logits))}, np.full(len(rows), np.nan)
+    cluster.call("score_test_rows", partial(score_test_rows, samples, expert, settings), out)
+    scored = ScoredRows(**{name: np.array(column) for name, column in map_arrays(out / EXPERT_ROWS).items()})
+    (out / EXPERT_ROWS).unlink()
+    logits, label, user, final = scored.expert.astype(float), scored.label, scored.user, scored.llm
+    scores = {"test": _measured(label, user, expert=expit(logits))} | json.loads((out / SCORES).read_text())
     if llm:
         drawn = source.draw(
             Split.TEST, settings.llm.test_samples, settings.llm.run_length, settings.data.seed
@@ -59,6 +62,11 @@ def evaluate(
             label[some], user[some], expert=expit(logits[some]), llm=final[some], llm_answer=answer
         )
         scores["llm_rows"] = shared | {"weight": llm[1].weight}
+        scores["cost"] |= {
+            "llm": 1000 * read["seconds"].to_numpy().mean(),
+            "llm_unit": read["unit"][0].as_py(),
+        }
+    save_arrays(scored._asdict(), out / ROWS)
     times = source.queries["time"][rows]
     table = pa.table(
         {
@@ -74,13 +82,6 @@ def evaluate(
     )
     pq.write_table(table.take(np.argsort(source.queries["position"][rows])), out / PREDICTIONS)
     (out / SCORES).write_text(json.dumps(scores))
-
-
-def _score_all(samples: Place, expert: Place, settings: Settings, out: Path) -> None:
-    source = SampleSet(samples)
-    network = load_expert(expert.fetch() / EXPERT, source.store.constants, settings.expert)
-    logits = [consult(network, source.store, part).logit for part in source.parts(source.rows(Split.TEST))]
-    save_arrays({"logits": np.concatenate(logits)}, out / _LOGITS)
 
 
 def _measured(label: Array, user: Array, **scorers: Array) -> dict[str, Any]:
@@ -101,14 +102,16 @@ def _reader(samples: Place, expert: Place, folder: Place, card: LlmCard, setting
     source = SampleSet(samples)
     network = load_expert(expert.fetch() / EXPERT, source.store.constants, settings.expert)
     scorer = LlmScorer(folder.fetch(), card, network.token_width)
+    scorer.prompter(source.store)  # It loads the model, which is no part of a score's cost.
 
     def read(block: pa.Table) -> pa.Table:
         # A few rows are described anew sooner than their shard is read.
         some = describe_queries(source.store, source.queries, block["row"].to_numpy())
         advice = consult(network, source.store, some)
+        began, unit = device_time()
         reading = scorer.read(source.store, some, advice.token)
-        return pa.table(
-            {"row": block["row"], "answer": reading.answer, "logit": reading.logit(advice.logit, card.weight)}
-        )
+        cost = {"seconds": [(device_time()[0] - began) / len(some)] * len(some), "unit": [unit] * len(some)}
+        logits = {"answer": reading.answer, "logit": reading.logit(advice.logit, card.weight)}
+        return pa.table({"row": block["row"], **logits, **cost})
 
     return read

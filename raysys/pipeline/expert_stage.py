@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from raysys.arrays import Array
 from raysys.ctr.folder import EXPERT
 from raysys.data.schema import Split
 from raysys.expert.model import inherited_weights, loosened, save_expert
@@ -27,6 +28,16 @@ CHECKED = 1_000
 WARM_STEPS = 300
 
 
+def expert_rows(
+    source: SampleSet, settings: ExpertSettings, holdout: Holdout, *, refit: bool = False
+) -> Array:
+    offered = partial(source.rows, since=holdout.since) if refit else source.stored_rows
+    rows = np.setdiff1d(offered(Split.TRAIN), source.draw(Split.TRAIN, *holdout), assume_unique=True)
+    if settings.architecture == "extended":
+        rows = np.r_[rows, offered(Split.HISTORY)]
+    return np.sort(np.random.default_rng(holdout.seed).permutation(rows)[: settings.max_samples])
+
+
 def fit_expert(
     samples: Place,
     settings: ExpertSettings,
@@ -38,11 +49,7 @@ def fit_expert(
     """With `start`, an earlier expert trains on. A refit has no validation, and starts at `holdout.since`."""
     source, seed, weights = SampleSet(samples), holdout.seed, None
     judged = source.stored_rows(Split.VALIDATION)
-    offered = source.stored_rows if len(judged) else partial(source.rows, since=holdout.since)
-    rows = np.setdiff1d(offered(Split.TRAIN), source.draw(Split.TRAIN, *holdout), assume_unique=True)
-    if settings.architecture == "extended":
-        rows = np.r_[rows, offered(Split.HISTORY)]
-    rows = np.sort(np.random.default_rng(seed).permutation(rows)[: settings.max_samples])
+    rows = expert_rows(source, settings, holdout, refit=not len(judged))
     if start:
         weights = inherited_weights(
             start.fetch() / EXPERT, Roster.of(source.store).rows_in(read_roster(start))

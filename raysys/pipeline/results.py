@@ -1,11 +1,11 @@
 """What a run reports: `metrics.json`, `predictions.parquet`, `report.html` and the closing table."""
 
 import json
-from importlib import resources
 from typing import Any
 
-from jinja2 import Environment, StrictUndefined
-
+from raysys.metrics.intervals import direction, spelt
+from raysys.report.evidence import METRICS
+from raysys.report.publishing import is_current, publish_report
 from raysys.storage import Place
 
 # Files of the stages.
@@ -19,19 +19,17 @@ HEADINGS = ("scorer", "rows", "AUC", "log loss", "accuracy")
 NAMES = {"expert": "expert", "llm": "language model", "llm_answer": "its own Yes/No"}
 
 
-def publish_results(
-    run: Place, data: dict[str, Any], trained: dict[str, Place], evaluation: Place
-) -> dict[str, Any]:
+def publish_results(run: Place, data: dict[str, Any], stages: dict[str, Place]) -> dict[str, Any]:
+    evaluation, trained = stages["evaluation"], [name for name in ("expert", "llm") if name in stages]
     metrics: dict[str, Any] = json.loads((evaluation / SCORES).read()) | {
-        "training": {name: json.loads((folder / OUTCOME).read()) for name, folder in trained.items()},
+        "training": {name: json.loads((stages[name] / OUTCOME).read()) for name in trained},
         "data": data,
+        "stages": {name: folder.name for name, folder in stages.items()},
     }
-    template = (resources.files(__package__) / "report.html.jinja").read_text("utf-8")
-    page = Environment(autoescape=True, undefined=StrictUndefined).from_string(template)
-    html = page.render(metrics, headings=HEADINGS, rows=score_rows(metrics), verdict=verdict(metrics))
     (run / PREDICTIONS).write((evaluation / PREDICTIONS).read())
-    (run / "report.html").write(html.encode())
-    (run / "metrics.json").write(json.dumps(_without_nan(metrics), indent=2).encode())
+    (run / METRICS).write(json.dumps(_without_nan(metrics), indent=2).encode())
+    if not is_current(run):
+        publish_report(run)
     return metrics
 
 
@@ -50,9 +48,8 @@ def verdict(metrics: dict[str, Any]) -> str:
         return "The language model was not trained."
     if shared["weight"] == 0:
         return "The language model's correction did not help on validation data, so its weight is 0."
-    gain = shared["gains"]["llm"]["auc"]
-    if gain["low"] is not None and (gain["low"] > 0 or gain["high"] < 0):
-        finding = f"The language model ranks {'better' if gain['low'] > 0 else 'worse'} than the expert."
+    if side := direction(shared["gains"]["llm"]["auc"]):
+        finding = f"The language model ranks {'better' if side > 0 else 'worse'} than the expert."
     else:
         finding = "These rows show no difference in AUC between the language model and the expert."
     return (
@@ -61,12 +58,11 @@ def verdict(metrics: dict[str, Any]) -> str:
 
 
 def _row(name: str, count: int, estimates: dict[str, Any], sign: str = "") -> list[str]:
-    def cell(value: float | None, low: float | None, high: float | None) -> str:
-        if value is None:
-            return "undefined"
-        return f"{value:{sign}.4f}" + ("" if low is None else f" [{low:{sign}.3f}, {high:{sign}.3f}]")
-
-    return [name, f"{count:,}", *(cell(**estimates[metric]) for metric in ("auc", "logloss", "accuracy"))]
+    return [
+        name,
+        f"{count:,}",
+        *(spelt(estimates[metric], sign) for metric in ("auc", "logloss", "accuracy")),
+    ]
 
 
 def _without_nan(value: Any) -> Any:

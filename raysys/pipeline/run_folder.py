@@ -9,7 +9,7 @@ from time import perf_counter
 from typing import Self
 
 from raysys.errors import InputError
-from raysys.files import check_writable, digest, recover
+from raysys.files import digest, recover
 from raysys.pipeline.display import Display
 from raysys.pipeline.locks import locked
 from raysys.storage import Location, Place
@@ -38,8 +38,8 @@ class RunFolder:
         """Lock a new, empty or existing run folder. Any other folder is refused."""
         place = Place.of(out)
         existed, was_run = place.exists(), _is_run(place)
+        (place / MARKER if existed else place).check_writable()
         if not place.remote:
-            check_writable(Path(place if not existed else place / MARKER))
             Path(place / "stages").mkdir(parents=True, exist_ok=True)
         if not was_run:
             (place / MARKER).write(

@@ -8,6 +8,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
+from raysys.baselines.settings import CompareSettings
 from raysys.ctr.settings import LlmSettings
 from raysys.data.settings import DataSettings
 from raysys.errors import InputError, suggestion
@@ -63,6 +64,7 @@ class Settings(Section):
     expert: ExpertSettings = ExpertSettings()
     llm: LlmSettings = LlmSettings()
     impute: ImputeSettings = ImputeSettings()
+    compare: CompareSettings = CompareSettings()
     study: StudySettings = StudySettings()
     ray: RaySettings = RaySettings()
 

@@ -65,9 +65,11 @@ class Stages:
         return self.run.stage("earlier", [earlier.manifest.version], earlier.write)
 
     def pretrained(self, section: str) -> Pretrained:
-        """The model of a section. A cluster's workers get one from the driver's disk through the run."""
         settings = getattr(self.settings, section)
-        source = Pretrained.find(settings.model, settings.revision, f"{section}.model")
+        return self.reachable(Pretrained.find(settings.model, settings.revision, f"{section}.model"))
+
+    def reachable(self, source: Pretrained) -> Pretrained:
+        """A cluster's workers get a model from the driver's disk through the run."""
         if source.revision or not self.cluster.joined or Place.of(source.name).remote:
             return source
 

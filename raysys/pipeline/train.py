@@ -122,7 +122,7 @@ def _run_stages(
     since = first_new(read_roster(start), found.store) if start else 0
     holdout = Holdout.of(settings, len(found.rows(Split.TRAIN, since)), since)
     expert = stages.expert(samples, holdout, start)
-    trained, llm = {"expert": expert}, None
+    made, llm = {"samples": samples, "expert": expert}, None
     if backbone:
         adapter = start if earlier and earlier.has_adapter(backbone, settings) else None
         if start and not adapter:
@@ -133,7 +133,7 @@ def _run_stages(
                 "samples asked for: the expert gives up at most a tenth of its own."
             )
         llm = stages.llm(samples, expert, backbone, holdout, adapter)
-        trained["llm"] = llm[0]
+        made["llm"] = llm[0]
         if llm[1].settings.layout != settings.llm.layout:
             run.display.say(
                 f"  {settings.llm.model} does not obey attention masks, so it reads flat prompts."
@@ -145,7 +145,7 @@ def _run_stages(
     run.check_lock()
     export_model(run.place / "model", parts, settings.expert)
     _write_config(run.place, settings, encoder, llm[1] if llm else None)
-    return publish_results(run.place, summary.model_dump(mode="json"), trained, evaluation)
+    return publish_results(run.place, summary.model_dump(mode="json"), made | {"evaluation": evaluation})
 
 
 def _in_data(options: Mapping[str, Any]) -> dict[str, Any]:

@@ -58,7 +58,7 @@ class Job:
     """One caller's rows. A key that a row lacks is unknown to the imputer too, but is not added."""
 
     def __init__(self, filler: Filler, rows: list[dict[str, Any]]) -> None:
-        self.filler, self.rows, self.names = filler, rows, column_names(rows, "rows")
+        self.filler, self.names = filler, column_names(rows, "rows")
         self.fields = {find_column(self.names, field): field for field in filler.fields}
         if self.names and self.fields.keys() == {None}:
             columns = ", ".join(field.name for field in filler.fields)

@@ -63,8 +63,8 @@ def started(host: str, port: int, log: Path, display: Display, *, dashboard: boo
         patch.dict(os.environ, SERVE_ENVIRONMENT),
         Cluster("local", settings, Place.of(log), display) as cluster,
     ):
-        cluster.connect()
-        with signals_kept():
+        with _reserved(host, port), signals_kept():
+            cluster.connect()
             serve.start(
                 http_options={"host": host, "port": port}, logging_config={"enable_access_log": False}
             )
@@ -135,10 +135,23 @@ def _stamp(arguments: Arguments) -> list[tuple[str, int, int]]:
 
 def _free_port(host: str, port: int) -> int:
     try:
-        family = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0][0]
-        with socket.create_server((host, port), family=family) as probe:
+        with socket.create_server((host, port), family=_family(host)) as probe:
             return int(probe.getsockname()[1])
     except OSError as error:
         raise InputError(
             f"Nothing can listen on {host}, port {port}: {error.strerror}. Choose another --host or --port."
         ) from None
+
+
+@contextmanager
+def _reserved(host: str, port: int) -> Iterator[None]:
+    """Ray's processes take free ports as they start, and could take this one before Serve does."""
+    with socket.socket(_family(host)) as holder:
+        for option in (socket.SO_REUSEADDR, socket.SO_REUSEPORT):
+            holder.setsockopt(socket.SOL_SOCKET, option, 1)
+        holder.bind((host, port))
+        yield
+
+
+def _family(host: str) -> socket.AddressFamily:
+    return socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)[0][0]

@@ -1,6 +1,7 @@
 """The device and the number format to compute in."""
 
 import os
+import time
 
 import torch
 from torch import Tensor, nn
@@ -19,6 +20,14 @@ def best_device() -> torch.device:
         if torch.cuda.is_available()
         else torch.device("cpu")
     )
+
+
+def device_time() -> tuple[float, str]:
+    """A clock that counts the seconds of each core in use, or else of the GPU, and its unit."""
+    if (device := best_device()).type == "cuda":
+        torch.cuda.synchronize(device)
+        return time.perf_counter(), "GPU-seconds"
+    return time.perf_counter() * torch.get_num_threads(), "core-seconds"
 
 
 def number_format(precision: Precision, device: torch.device) -> torch.dtype:

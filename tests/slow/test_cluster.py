@@ -80,6 +80,16 @@ def test_a_job_predicts_from_the_store_and_into_it(cluster, trained, bucket, pro
     np.testing.assert_allclose(scores["score"], expected, atol=1e-4)
 
 
+def test_a_job_compares_and_a_job_imputes(cluster, trained, bucket):
+    cluster.finish(cluster.submit("compare", trained[0], "--models", "bias"))
+    table = pd.read_parquet(io.BytesIO((trained[0] / "compare.parquet").read())).set_index("name")
+    assert 0.7 < table.loc["bias", "auc"] < table.loc["expert", "auc"]
+    Place.of(f"{bucket}/holes.csv").write(b"kind,size\na,1\nb,\na,3\n")
+    arguments = [f"{bucket}/holes.csv", "--out", f"{bucket}/filled.csv", "--method", "mean"]
+    cluster.finish(cluster.submit("impute", *arguments))
+    assert Place.of(f"{bucket}/filled.csv").read() == b"kind,size\na,1\nb,2\na,3\n"
+
+
 def test_a_node_that_does_not_see_the_run_is_named(cluster, project, tmp_path):
     program = [*clusters.on_own_disk(tmp_path, "50m"), clusters.BIN / "raysys"]
     train = [

@@ -1,0 +1,1 @@
+"""The models that a run is compared against, and the variants that its studies need."""
