@@ -42,12 +42,13 @@ def draw(random, counts, popularity, genres, taste):
             random.random(count) < 0.02, random.exponential(3e6, count), random.exponential(30, count)
         )
         span = min(gaps.sum(), LAST - FIRST)
-        times[event : event + count] = random.uniform(FIRST, LAST - span) + gaps.cumsum() * (
+        times[event : event + count] = random.uniform(float(FIRST), LAST - span) + gaps.cumsum() * (
             span / gaps.sum()
         )
         for _ in range(count):
-            while rated_by[item := np.searchsorted(popularity, random.random())] == user:
-                pass
+            item = np.searchsorted(popularity, random.random())
+            while rated_by[item] == user:
+                item = np.searchsorted(popularity, random.random())
             rated_by[item], items[event] = user, item
             for genre in range(genres.shape[1]):
                 liking[event] += genres[item, genre] * taste[user, genre]
@@ -61,7 +62,7 @@ def generate(catalog: Path, out: Path, share: float = 1, seed: int = 0) -> dict[
     counts = lengths(random, round(USERS * share), round(EVENTS * share), longest)
     if counts.max() > longest:
         sys.exit(f"A share of {share:g} over {len(movies):,} films leaves no room for the longest history.")
-    genres = movies["genres"].str.get_dummies().to_numpy(np.float32)
+    genres = movies["genres"].str.get_dummies().to_numpy(np.float32, copy=True)
     genres /= np.sqrt(genres.sum(1, keepdims=True).clip(1))
     popularity = random.permutation((np.arange(len(movies)) + 300.0) ** -1.7).cumsum()
     taste = random.normal(0, 0.6, (len(counts), genres.shape[1]))

@@ -4,8 +4,7 @@ Usage: python -m benchmarks.scale movies.csv FOLDER [all]
 
 It generates logs of 2.5 and 25 million events, and runs `raysys train` on each in a command of its own. The
 catalog is embedded beforehand. Memory is the peak of the summed PSS of all processes, sampled twice a second.
-`all` then also stores every sample, and not only
-those that the expert will read, which takes 17 GB of disk.
+The expert gets three epochs. `all` then stores every sample, and not only those that the expert will read.
 """
 
 import json
@@ -58,7 +57,9 @@ def main(catalog: str, folder: str, stored: str = "") -> None:
             for old in (root / "run").glob(f"stages/{stage}-*"):
                 shutil.rmtree(old)
         train(f"{name}, CSV to samples", root / name, root / "run", "--until", "samples")
-    train("large, on to a model", root / "large", root / "run", "--until", "expert")
+    train(
+        "large, on to a model", root / "large", root / "run", "--until", "expert", "--set", "expert.epochs=3"
+    )
     metrics = json.loads((root / "run/metrics.json").read_text())
     print(
         "Test AUC",

@@ -65,9 +65,7 @@ def fit(
         "epochs": 1,
     }
     settings = trial.varied(trial.llm).model_copy(update=changes | {"minutes": budget.text_minutes / part})
-    adviser = {"expert": lambda: trial.expert, "factors": lambda: _factors(trial), "none": lambda: None}[
-        token
-    ]()
+    adviser = _factors(trial) if token == "factors" else trial.expert if token == "expert" else None
 
     def advised(rows: Array) -> Advised:
         if adviser:

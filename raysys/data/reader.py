@@ -1,28 +1,29 @@
 """Files of any supported format, loaded into a `Table` with every row in order."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
 import duckdb
 import pyarrow as pa
 
+from raysys.data import workbook
 from raysys.data.database import Database, Findings, Table, identifier, literal
 from raysys.data.roles import plain
 from raysys.data.sources import File
 from raysys.data.text import Dialect, as_utf8, count_open_quotes, delimited
 from raysys.errors import InputError
 
-type Format = Literal["parquet", "json", "text"]
+type Format = Literal["parquet", "json", "workbook", "text"]
 
 
-def format_of(path: Path, source: str) -> Format:
+def format_of(path: Path) -> Format:
     with path.open("rb") as file:
         start = file.read(1024)
     if start.startswith(b"PAR1"):
         return "parquet"
-    if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        raise InputError(f"{source} is a workbook or a zip archive. Save its table as CSV, or unpack it.")
+    if start.startswith(workbook.SIGNATURES):
+        return "workbook"
     letters = start.translate(None, b"\0\xef\xbb\xbf\xfe\xff \t\r\n")
     return "json" if letters.startswith((b'{"', b"[{")) else "text"
 
@@ -36,11 +37,14 @@ class Reader:
     def load(self, name: str, files: list[File], source: str, dialect: Dialect) -> Table:
         """Load the parts of one table as the database's table `name`."""
         paths = {file.shown: file.on_disk(self.scratch) for file in files}
-        formats = {format_of(path, shown) for shown, path in paths.items()}
+        formats = set(map(format_of, paths.values()))
         if len(formats) > 1:
             raise InputError(f"{source} mixes {' and '.join(sorted(formats))} files. Name one file instead.")
         (kind,) = formats
-        if kind != "parquet":
+        if kind == "workbook":
+            paths = {f.shown: workbook.as_csv(paths[f.shown], f.shown, f.sheet, self.scratch) for f in files}
+            kind, dialect = "text", replace(dialect, separator=",", quote='"', escape=None)
+        elif kind != "parquet":
             paths = {
                 shown: as_utf8(path, shown, dialect.encoding, self.scratch, self.findings)
                 for shown, path in paths.items()

@@ -1,10 +1,11 @@
 """The files behind a path or an object-store URI."""
 
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from hashlib import file_digest
 from io import BufferedReader
 from pathlib import Path, PurePosixPath
@@ -15,7 +16,11 @@ from raysys.errors import InputError
 from raysys.storage import Place
 
 TABLE_SUFFIXES = {".csv", ".tsv", ".txt", ".dat", ".parquet", ".jsonl", ".ndjson", ".json", ".gz", ""}
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 GZIP_MAGIC = b"\x1f\x8b"
+_SHEET = re.compile(
+    rf"(?P<book>.+({'|'.join(map(re.escape, WORKBOOK_SUFFIXES))}))#(?P<sheet>[^/]+)", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)
@@ -24,6 +29,7 @@ class File:
     path: str
     shown: str
     """The file as the user would write it."""
+    sheet: str | None = None
 
     @property
     def name(self) -> str:
@@ -43,7 +49,7 @@ class File:
 
     def digest(self) -> str:
         with self.open() as reader:
-            return file_digest(reader, "sha256").hexdigest()
+            return file_digest(reader, "sha256").hexdigest() + (self.sheet or "")
 
     def on_disk(self, scratch: Path) -> Path:
         """The unpacked bytes as a local file, which is a copy only where it has to be."""
@@ -64,6 +70,8 @@ def unused_path(scratch: Path) -> Path:
 
 def locate(location: str) -> list[File]:
     """The file at a location, or the tables below a folder, in the order of their names."""
+    if found := _SHEET.fullmatch(location):
+        return [replace(file, sheet=found["sheet"]) for file in locate(found["book"])]
     place = Place.of(location)
     shown, system, path = str(place) if place.remote else location, place.system, place.path
     if not place.exists():

@@ -47,7 +47,7 @@ def read_sheet(path: str, settings: DataSettings, *, verbatim: bool = False) -> 
                 f"{path}, row {row} has more cells than the header. Quote cells that hold the separator."
             )
         # DuckDB would change some of Parquet's types, and some of JSON's values.
-        kind = format_of(local := files[0].on_disk(Path(scratch)), path)
+        kind = format_of(local := files[0].on_disk(Path(scratch)))
         if kind == "parquet" and len(files) == 1:
             return Sheet(pq.read_table(local), findings)
         if kind == "json" and verbatim:

@@ -74,7 +74,8 @@ def _example(kind: str, network: Expert, store: FeatureStore, sample: Samples) -
     advice = consult(network, store, sample)
     listed = list_neighbours(store, sample, advice.attention[0]).fillna({"title": ""})
     heeded = listed.groupby(["item", "title", "rating"], as_index=False)["attention"].sum()
-    return store.item_names.slice(sample.item[0], 1).to_pylist()[0] | {
+    return {
+        **store.item_names.slice(sample.item[0], 1).to_pylist()[0],
         "kind": kind,
         "user": store.user_names["id"][sample.user[0]].as_py(),
         "label": int(sample.label[0]),

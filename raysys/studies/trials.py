@@ -52,9 +52,17 @@ def _fit_and_score(order: Order, source: SampleSet, expert: Expert) -> tuple[Rec
     began, unit = device_time()
     for start in range(0, len(test), SCORED_AT_ONCE):
         parts.append(fitted.logits(test[start : start + SCORED_AT_ONCE]))
-    results = {"validation": judged, "outcome": vars(fitted.outcome), "figures": fitted.figures, "unit": unit}
+    results: dict[str, object] = {
+        "validation": judged,
+        "outcome": vars(fitted.outcome),
+        "figures": fitted.figures,
+        "unit": unit,
+    }
     results["cost"] = 1000 * (device_time()[0] - began) / len(test)
-    arrays = {"rows": np.searchsorted(whole, test), "logits": np.concatenate(parts).astype(np.float32)}
+    arrays: dict[str, Array] = {
+        "rows": np.searchsorted(whole, test),
+        "logits": np.concatenate(parts).astype(np.float32),
+    }
     return order.record.model_copy(update=results), arrays
 
 

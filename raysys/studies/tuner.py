@@ -10,6 +10,7 @@ from ray import tune
 from raysys.errors import InputError
 from raysys.pipeline.capacity import Pool
 from raysys.pipeline.cluster import Cluster
+from raysys.pipeline.display import Display
 from raysys.pipeline.signals import signals_kept
 from raysys.storage import Place
 from raysys.studies.orders import Order
@@ -22,20 +23,10 @@ def run_orders(orders: list[Order], cluster: Cluster, scratch: Place) -> dict[st
     whole, display = cluster.connect(), cluster.display
     # One core each makes the budgets equal, however many trials there are.
     cpus = whole.cpus if whole.gpus or cluster.settings.cpus != "auto" else min(1, whole.cpus)
-    pool, failures, ended = Pool(int(whole.size * whole.cpus / cpus), cpus, whole.gpus), {}, set()
-
-    def end(trial: Any, failure: str) -> None:
-        ended.add(title := orders[trial.config["order"]].title)
-        failures.update({title: failure} if failure else {})
-        display.say(f"{title}: {'failed' if failure else 'done'}")
-        display.progress("compare", len(ended), len(orders))
-
-    class Watcher(tune.Callback):
-        def on_trial_complete(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
-            end(trial, trial.last_result["failure"])
-
-        def on_trial_error(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
-            end(trial, "Its worker died, perhaps for lack of memory.")
+    pool, watcher = (
+        Pool(int(whole.size * whole.cpus / cpus), cpus, whole.gpus),
+        _Watcher(len(orders), display),
+    )
 
     def trial(config: dict[str, int]) -> dict[str, str]:
         return {"failure": _attempt(orders[config["order"]], pool)}
@@ -47,13 +38,14 @@ def run_orders(orders: list[Order], cluster: Cluster, scratch: Place) -> dict[st
             max_concurrent_trials=pool.size,
             reuse_actors=True,
             trial_name_creator=lambda trial: orders[trial.config["order"]].title,
+            trial_dirname_creator=lambda trial: str(trial.trial_id),
         ),
         run_config=tune.RunConfig(
             name=scratch.name,
             storage_path=scratch.parent.path,
             storage_filesystem=scratch.system,
             failure_config=tune.FailureConfig(max_failures=min(1, cluster.settings.retries)),
-            callbacks=[Watcher()],
+            callbacks=[watcher],
             verbose=0,
         ),
     )
@@ -61,7 +53,28 @@ def run_orders(orders: list[Order], cluster: Cluster, scratch: Place) -> dict[st
     with patch.dict(os.environ, ENVIRONMENT), signals_kept():
         tuner.fit()
     scratch.remove()
-    return failures | {order.title: "It did not finish." for order in orders if order.title not in ended}
+    causes = {order.title: watcher.ended.get(order.title, "It did not finish.") for order in orders}
+    return {title: cause for title, cause in causes.items() if cause}
+
+
+class _Watcher(tune.Callback):
+    def __init__(self, count: int, display: Display) -> None:
+        self.count, self.display = count, display
+        self.ended: dict[str, str] = {}
+
+    def __getstate__(self) -> None:
+        """Tune pickles its callbacks, for a kind of resuming that is not used."""
+
+    def on_trial_complete(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
+        self._end(str(trial), trial.last_result["failure"])
+
+    def on_trial_error(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
+        self._end(str(trial), "Its worker died, perhaps for lack of memory.")
+
+    def _end(self, title: str, failure: str) -> None:
+        self.ended[title] = failure
+        self.display.say(f"{title}: {'failed' if failure else 'done'}")
+        self.display.progress("compare", len(self.ended), self.count)
 
 
 def _attempt(order: Order, pool: Pool) -> str:

@@ -10,6 +10,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import xlsxwriter
 
 from raysys.data.prepare import fingerprint
 from raysys.data.settings import DataSettings
@@ -39,6 +40,19 @@ def parquet(rows=ROWS):
     return buffer.getvalue()
 
 
+def workbook(**sheets):
+    buffer = io.BytesIO()
+    with xlsxwriter.Workbook(
+        buffer,
+        {"strings_to_formulas": False, "remove_timezone": True, "default_date_format": "dd/mm/yy hh:mm"},
+    ) as book:
+        for name, rows in sheets.items():
+            sheet = book.add_worksheet(name)
+            for number, row in enumerate(rows):
+                sheet.write_row(number, 1, row)
+    return buffer.getvalue()
+
+
 JSON_LINES = "".join(json.dumps(dict(zip(HEADER, row, strict=True)), default=str) + "\n" for row in ROWS)
 FORMS = {
     "clean": text(),
@@ -61,6 +75,7 @@ FORMS = {
     "month first": text(time=lambda t: f"{t:%m/%d/%y %I:%M %p}"),
     "compact times": text(time=lambda t: f"{t:%Y%m%d%H%M%S}"),
     "parquet": parquet(),
+    "workbook": workbook(Empty=[], Log=[["Ratings, March"], [], HEADER, *ROWS[:5], [], *ROWS[5:]]),
     "json lines": JSON_LINES,
 }
 
@@ -82,6 +97,29 @@ def test_a_file_without_a_header(write, prepared):
         prepared(log)
     with pytest.raises(InputError, match="has 4 columns, but --names gives 3"):
         prepared(log, names=HEADER[:3])
+
+
+def test_a_workbook_of_several_tables(write, prepared):
+    items = [["id", "title", "price"], [1, 'Say "a",\nb', 1.234], [2, "=1+1", 0.1 + 0.2]]
+    book = write(workbook(Log=[HEADER, *ROWS], Items=items), "Shop.XLSX")
+    with pytest.raises(InputError, match=r"sheets Log, Items.*Shop\.XLSX#Log"):
+        prepared(book)
+    with pytest.raises(InputError, match="Did you mean Items"):
+        prepared(f"{book}#Item")
+    result = prepared(f"{book}#log", items=f"{book}#Items")
+    assert result.events("user", "item", "rating", "time") == EXPECTED
+    assert [list(row.values()) for row in result.rows("items")[:2]] == [
+        ["1", *items[1][1:]],
+        ["2", "=1+1", 0.3],
+    ]
+    assert fingerprint(f"{book}#Log", DataSettings()) != fingerprint(f"{book}#Items", DataSettings())
+
+
+@pytest.mark.parametrize("limit", ["MAX_UNPACKED_BYTES", "MAX_CELLS"])
+def test_a_workbook_past_its_limits_is_refused(write, prepared, monkeypatch, limit):
+    monkeypatch.setattr(f"raysys.data.workbook.{limit}", 20)
+    with pytest.raises(InputError, match="a workbook may 20"):
+        prepared(write(FORMS["workbook"]))
 
 
 def test_headers_stay_text(write, prepared):
