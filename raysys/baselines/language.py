@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from raysys.arrays import Array
 from raysys.baselines.network import WIDTH, Network, trained
+from raysys.baselines.settings import CompareSettings
 from raysys.baselines.trial import Fitted, Trial
 from raysys.baselines.wording import Wording
 from raysys.ctr.prompt import Prompter
@@ -95,11 +96,12 @@ def _part(trial: Trial, part: int) -> Array:
 
 
 def _factors(trial: Trial) -> Expert:
-    """It trains on the whole training split, within a classical model's budget."""
+    """It trains on the whole training split, for a tenth of the language model's time on top."""
     rows, random = np.flatnonzero(trial.queries["split"] == Split.TRAIN), np.random.default_rng(trial.seed)
     rows = np.sort(random.permutation(rows)[: trial.expert_settings.max_samples])
     judged = np.flatnonzero(trial.queries["split"] == Split.VALIDATION)[: len(rows)]
-    return trained(Factors, replace(trial, train=rows, validation=judged))[0]
+    budget = CompareSettings(minutes=trial.budget.text_minutes / 10)
+    return trained(Factors, replace(trial, train=rows, validation=judged, budget=budget))[0]
 
 
 def _prompt_lengths(task: TuningTask) -> dict[str, float]:

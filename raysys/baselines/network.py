@@ -26,7 +26,7 @@ HIDDEN = [128, 64]
 DROPOUT = 0.1
 # Later samples are often of users and items that training has not seen, so the unknown rows must be trained.
 FORGET_USER, FORGET_ITEM = 0.5, 0.05
-SETTINGS = ExpertSettings(batch_size=1024, learning_rate=3e-3, weight_decay=0.1, patience=2)
+SETTINGS = ExpertSettings(batch_size=1024, learning_rate=1e-2, weight_decay=0.2, patience=2)
 
 
 class Inputs(NamedTuple):
@@ -122,7 +122,7 @@ def trained(kind: type[Network], trial: Trial) -> tuple[Expert, Fitted]:
 
 
 def expert(trial: Trial) -> Fitted:
-    """The run's own expert, trained anew."""
+    """The run's own expert, trained anew under its own budget."""
     torch.manual_seed(trial.seed)
     return _fitted(build_expert(trial.store.constants, trial.expert_settings), trial, trial.expert_settings)
 

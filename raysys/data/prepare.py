@@ -36,7 +36,7 @@ def fingerprint(data: str, settings: DataSettings) -> str:
 def prepare(data: str, settings: DataSettings, out: Path, like: Schema | None = None) -> Summary:
     """Write the canonical form of `data` into the empty folder `out`.
 
-    A log that is only to be scored is read `like` the training log, and its splits mean nothing.
+    A log that is only to be scored is read `like` the training log, and is all test samples.
     """
     with TemporaryDirectory(prefix="raysys-") as scratch:
         dataset = resolve(data, settings, Path(scratch))
@@ -98,7 +98,7 @@ def convert(reader: Reader, dataset: Dataset, given: DataSettings, out: Path, li
             advice = suggestion(name, names) if names else "Remove it."
             raise InputError(f"data.kinds names {name}, which is not a feature column. {advice}")
 
-    write_events(db, table.source, labels, context, timed, settings, out)
+    write_events(db, table.source, labels, context, timed, settings, out, all_test=bool(like))
     return Summary(
         interactions=interactions,
         users=users,
@@ -166,6 +166,8 @@ def write_events(
     timed: bool,
     settings: DataSettings,
     out: Path,
+    *,
+    all_test: bool,
 ) -> None:
     db.execute(f"""
         CREATE TABLE events AS
@@ -180,8 +182,10 @@ def write_events(
     """)
     if labels.delayed:
         delay_reactions(db)
-    protocol = protocols.benchmark if settings.protocol == "benchmark" else protocols.production
-    placed = protocol(db, source, timed, settings.seed)
+    if settings.protocol == "benchmark":
+        placed = protocols.benchmark(db, source, timed, settings.seed)
+    else:
+        placed = protocols.production(db, source, timed, settings.seed, all_test=all_test)
     if labels.feedback == "positives":
         placed = protocols.with_negatives(db, placed, settings.negatives, settings.seed)
     else:

@@ -61,7 +61,7 @@ def benchmark(db: Database, source: str, timed: bool, seed: int) -> str:
     return f"SELECT *, position AS horizon, {split} AS split FROM ({marked})"
 
 
-def production(db: Database, source: str, timed: bool, seed: int) -> str:
+def production(db: Database, source: str, timed: bool, seed: int, *, all_test: bool = False) -> str:
     # Rows of one moment are hidden from each other and stay in one split.
     moment = "time" if timed else shuffled(seed, "user", "request", "CASE WHEN request IS NULL THEN item END")
     put_in_order(db, f"SELECT *, {moment} AS moment FROM events", "moment")
@@ -71,6 +71,13 @@ def production(db: Database, source: str, timed: bool, seed: int) -> str:
         CREATE TABLE requests AS SELECT user, request, min(moment) AS opened FROM ordered
         WHERE request IS NOT NULL GROUP BY ALL
     """)
+    split = f"{Split.TEST:d}" if all_test else split_at(*cuts_between_moments(db, source, timed))
+    return f"""SELECT ordered.*, start AS horizon, {split} AS split
+        FROM ordered LEFT JOIN requests USING (user, request)
+        JOIN moments ON moments.moment = coalesce(opened, ordered.moment)"""
+
+
+def cuts_between_moments(db: Database, source: str, timed: bool) -> tuple[int, int]:
     count, reactions = one(
         db, "SELECT count(*) FILTER (NOT reaction), count(*) FILTER (reaction) FROM sorted"
     )
@@ -83,10 +90,7 @@ def production(db: Database, source: str, timed: bool, seed: int) -> str:
             "Use a longer log" + (", or ignore its times with --columns timestamp=." if timed else ".")
         )
     validation = nearest_start(db, count * 8 // 10, first + 1, last - 1)
-    test = nearest_start(db, count * 9 // 10, validation + 1, last)
-    return f"""SELECT ordered.*, start AS horizon, {split_at(validation, test)} AS split
-        FROM ordered LEFT JOIN requests USING (user, request)
-        JOIN moments ON moments.moment = coalesce(opened, ordered.moment)"""
+    return validation, nearest_start(db, count * 9 // 10, validation + 1, last)
 
 
 def nearest_start(db: Database, samples: int, low: int, high: int) -> int:

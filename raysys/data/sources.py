@@ -82,8 +82,8 @@ def locate(location: str) -> list[File]:
     files = [
         File(system, f"{path}/{name}", f"{shown.rstrip('/')}/{name}")
         for name in names
-        # Spark and Hadoop leave _SUCCESS and .crc files among the parts.
-        if not any(part.startswith((".", "_")) for part in name.parts)
+        # Spark and Hadoop leave _SUCCESS and .crc files among the parts, and Excel its lock files.
+        if not any(part.startswith((".", "_", "~$")) for part in name.parts)
     ]
     if not files:
         raise InputError(f"The folder {shown} is empty. Name a file, or a folder that holds the data.")
@@ -96,7 +96,7 @@ def parts(location: str) -> list[File]:
     tables = [
         file
         for file in files
-        if PurePosixPath(file.name).suffix.lower() in TABLE_SUFFIXES
+        if PurePosixPath(file.name).suffix.lower() in {*TABLE_SUFFIXES, *WORKBOOK_SUFFIXES}
         and not file.name.upper().startswith(("README", "LICENSE"))
     ]
     return tables or files

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from scipy.special import expit
 
 from raysys.arrays import save_arrays
@@ -52,9 +53,14 @@ def score_test_rows(samples: Place, expert: Place, settings: Settings, out: Path
     }
     examples = [_example(kind, network, store, sample) for kind, sample in chosen.items()]
     (out / EXAMPLES).write_text(json.dumps(examples))
-    began, unit = device_time()
-    timed = consult(network, store, describe_queries(store, source.queries, rows[:TIMED_ROWS])).logit
-    cost = {"unit": unit, "expert": 1000 * (device_time()[0] - began) / len(timed)}
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)  # Batches are too small to keep many busy, and a baseline has one.
+    try:
+        began, unit = device_time()
+        timed = consult(network, store, describe_queries(store, source.queries, rows[:TIMED_ROWS])).logit
+        cost = {"unit": unit, "expert": 1000 * (device_time()[0] - began) / len(timed)}
+    finally:
+        torch.set_num_threads(threads)
     (out / SCORES).write_text(json.dumps({"cost": cost}))
 
 

@@ -48,6 +48,14 @@ class Scorer(NamedTuple):
     record: Record | None = None
 
 
+def scorer_of(kept: Kept) -> Scorer:
+    record, arrays = kept.record, kept.arrays()
+    family, scores = ENTRIES[record.name].family, expit(arrays["logits"].astype(float))
+    return Scorer(
+        record.name, family, arrays["rows"], scores, record.cost, record.unit, record.outcome, record
+    )
+
+
 @dataclass
 class Evidence:
     metrics: dict[str, Any]
@@ -86,12 +94,7 @@ class Evidence:
             found.append(
                 Scorer("llm", "raysys", read, rows.llm[read], cost["llm"], cost["llm_unit"], training["llm"])
             )
-        for name, kept in best_trials(self.trials).items():
-            record, arrays = kept.record, kept.arrays()
-            scored = arrays["rows"], expit(arrays["logits"].astype(float))
-            found.append(
-                Scorer(name, ENTRIES[name].family, *scored, record.cost, record.unit, record.outcome, record)
-            )
+        found += map(scorer_of, best_trials(self.trials).values())
         return {scorer.name: scorer for scorer in found}
 
     def gain(self, scorer: Scorer, other: Scorer) -> Estimate:

@@ -41,7 +41,8 @@ class Standing(NamedTuple):
     def cells(self) -> list[str]:
         auc, *rest = (number(self.metrics[name]) for name in ("auc", "user_auc", "logloss", "accuracy"))
         gain, seconds = spelt(self.gain, "+") if self.gain else "", f"{self.scorer.outcome['seconds']:,.0f} s"
-        return [self.scorer.name, auc, gain, *rest, str(self.trials), seconds, cost(self.scorer.cost)]
+        price = f"{cost(self.scorer.cost)} {self.scorer.unit.removesuffix('econds')}"
+        return [self.scorer.name, auc, gain, *rest, str(self.trials), seconds, price]
 
 
 def number(value: float) -> str:

@@ -11,7 +11,7 @@ from raysys.files import digest
 from raysys.report.evidence import Evidence
 from raysys.report.leaderboard import Table, as_table, boards, standing
 from raysys.report.slices import slices
-from raysys.report.studies import study_tables
+from raysys.report.studies import study_tables, untuned
 from raysys.report.verdict import Verdict, verdict
 from raysys.storage import Place
 
@@ -34,10 +34,11 @@ def publish_report(run: Place) -> Findings:
 
     evidence = Evidence.of(run)
     standings = {name: standing(evidence, scorer) for name, scorer in evidence.scorers.items()}
+    studied = untuned(evidence, standings)
     found = Findings(
         verdict(evidence, standings),
         boards(evidence, standings),
-        study_tables(evidence, standings),
+        study_tables(evidence, studied),
         as_table(standings),
     )
     template = (resources.files(__package__) / "report.html.jinja").read_text("utf-8")
@@ -47,10 +48,9 @@ def publish_report(run: Place) -> Findings:
         key=_key(evidence),
         name=run.name,
         data=evidence.metrics["data"],
-        charts=draw_charts(evidence, standings),
+        charts=draw_charts(evidence, studied),
         slices=slices(evidence),
         examples=evidence.examples,
-        unit=evidence.scorers["expert"].unit,
     )
     if evidence.trials:
         with (run / TABLE).published() as draft:

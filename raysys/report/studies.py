@@ -2,8 +2,8 @@
 
 from raysys.baselines.catalog import STUDIES
 from raysys.metrics.intervals import spelt
-from raysys.report.evidence import Evidence
-from raysys.report.leaderboard import Standing, Table, cost, number
+from raysys.report.evidence import Evidence, scorer_of
+from raysys.report.leaderboard import Standing, Table, cost, number, standing
 
 ABLATIONS = {
     "rap": (
@@ -21,6 +21,17 @@ ABLATIONS = {
     ),
     "layout": ("The masked prompt against the flat one", "Both have the same training time."),
 }
+
+
+def untuned(evidence: Evidence, standings: dict[str, Standing]) -> dict[str, Standing]:
+    """A study's models all have their first trial, though one may have been tuned as a baseline."""
+    studied = {name for names in STUDIES.values() for name in names}
+    firsts = [kept for kept in evidence.trials if kept.record.name in studied and not kept.record.trial]
+    return {"expert": standings["expert"]} | {
+        name: standings[name] if standings[name].trials == 1 else standing(evidence, scorer_of(kept))
+        for kept in firsts
+        for name in [kept.record.name]
+    }
 
 
 def study_tables(evidence: Evidence, standings: dict[str, Standing]) -> dict[str, Table]:

@@ -28,6 +28,8 @@ def verdict(evidence: Evidence, standings: dict[str, Standing]) -> Verdict:
     if llm and llm.gain and direction(llm.gain) > 0:
         costs = cost(llm.scorer.cost), llm.scorer.unit
         remark = f"The expert alone costs {cost(expert.cost)} {expert.unit}."
+        if rival and direction(gain := evidence.gain(llm.scorer, rival)) < 0:
+            return Verdict("A baseline beats the language model.", spelt(gain, "+"), rival.name, *costs, [])
         return Verdict("Deploy the language model.", spelt(llm.gain, "+"), "the expert", *costs, [remark])
     gain = evidence.gain(expert, rival or expert._replace(scores=evidence.rows.averages))
     against = f"{rival.name}, the best baseline" if rival else "the user's and the item's averages"

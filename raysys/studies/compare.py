@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from raysys.baselines import catalog
 from raysys.baselines.catalog import EMBEDDINGS, ENTRIES, MODELS, STUDIES
-from raysys.baselines.records import FOLDER
+from raysys.baselines.records import FOLDER, Terms
 from raysys.errors import InputError
 from raysys.files import full_disk_explained, recover
 from raysys.knowledge.pretrained import Pretrained
@@ -20,7 +20,7 @@ from raysys.pipeline.stages import Stages
 from raysys.report.evidence import Evidence
 from raysys.report.publishing import Findings, publish_report
 from raysys.storage import Location, Place
-from raysys.studies.orders import Order
+from raysys.studies.orders import Order, budget_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -61,7 +61,7 @@ def compare(
         *[EMBEDDINGS] * (EMBEDDINGS in asked),
     ]
     Evidence.of(place := Place.of(run))
-    resolved = _settings(place, settings or {})
+    resolved, terms = _settings(place, settings or {})
     with (
         full_disk_explained(),
         RunFolder.claim(place, Display(quiet=quiet)) as folder,
@@ -70,23 +70,34 @@ def compare(
         cluster.require_shared(place, written=True)
         if not place.remote:
             recover(Path(place / FOLDER))
+        terms.save(place)
         trials = {name: resolved.compare.trials if name in tuned and name != "bias" else 1 for name in names}
         failures = _run_trials(trials, Stages(folder, cluster, resolved))
         folder.check_lock()
         return Comparison(publish_report(place), failures)
 
 
-def _settings(run: Place, overrides: Mapping[str, Any]) -> Settings:
+def _settings(run: Place, overrides: Mapping[str, Any]) -> tuple[Settings, Terms]:
+    """The run's settings, then the last comparison's, then these. Tuning is asked for each time."""
     with TemporaryDirectory(prefix="raysys-") as scratch:
         (config := Path(scratch, "config.toml")).write_bytes((run / config.name).read())
-        before, after = Settings.resolve(config=config), Settings.resolve(config=config, overrides=overrides)
+        before = Settings.resolve(config=config)
+        after = Settings.resolve(config=config, overrides={**Terms.of(run).settings, **overrides})
     if fixed := [key for key, value in after if key not in _CHANGEABLE and value != getattr(before, key)]:
         raise InputError(
             f"The run has settled the settings of {fixed[0]}. Set those of {', '.join(_CHANGEABLE)}."
         )
     if after.llm.model != before.llm.model and after.llm.revision == before.llm.revision:
-        return after.model_copy(update={"llm": after.llm.model_copy(update={"revision": None})})
-    return after
+        after = after.model_copy(update={"llm": after.llm.model_copy(update={"revision": None})})
+    changed = {
+        f"{section}.{key}": value
+        for section in ("compare", "llm")
+        for key, value in getattr(after, section)
+        if value != getattr(getattr(before, section), key) and key != "trials"
+    }
+    return after, Terms(
+        settings=changed, budgets={name: budget_of(name, after) for name in (*ENTRIES, EMBEDDINGS)}
+    )
 
 
 def _run_trials(trials: dict[str, int], stages: Stages) -> dict[str, str]:
@@ -99,14 +110,11 @@ def _run_trials(trials: dict[str, int], stages: Stages) -> dict[str, str]:
             failures[name] = str(error)
             continue
         wanted = [Order.of(name, n, run, evidence.stages, stages.settings, source) for n in range(count)]
-        own = [kept for kept in evidence.trials if kept.record.name == name]
-        done = {kept.record.trial for kept in own if kept.record.key == wanted[0].record.key}
+        own = [kept.record for kept in evidence.trials if kept.record.name == name]
+        done = {record.trial for record in own if record.source == wanted[0].record.source}
         if not (lacking := [order for order in wanted if order.record.trial not in done]):
             display.say(f"{name}: up to date")
         orders += lacking
-        for kept in own:  # A trial under another budget would win or lose unfairly.
-            if kept.record.trial not in done and kept.record.trial:
-                kept.folder.remove()
     if orders:
         from raysys.studies.tuner import run_orders
 

@@ -38,6 +38,9 @@ def evaluate(
         items=read_table(str(items)) if items else None, users=read_table(str(users)) if users else None
     )
     later = _read(predictor, str(log), against, settings or {})
+    if later.items["title"].null_count < len(later.items):
+        names = ["item", "title", *(column.name for column in later.summary.columns.item_columns)]
+        predictor = predictor.knowing(items=later.items.rename_columns(names))
     events, notes = later.events, [*later.summary.notes]
     table = pa.table(
         {
@@ -47,6 +50,8 @@ def evaluate(
     )
     timed, store = predictor.store.constants.columns.timed, predictor.store
     new = events["time"] > store.clock.time[-1] if timed else ~_known(predictor, table)
+    if events["sampled"].any():
+        new &= ~(events["sampled"] & _known(predictor, table))
     rows = np.flatnonzero(new & (events["split"] >= Split.TRAIN))
     if old := int((~new & ~events["sampled"]).sum()):
         notes.append(
@@ -91,16 +96,11 @@ def _read(predictor: Predictor, log: str, against: str | None, overrides: Mappin
             "This model's negatives are sampled, so they have no logged scores. Leave --against out."
         )
     context = {column.name: column.kind for column in schema.context_columns}
-    if (
-        against
-        and matching(list(context), [against])
-        and context[matching(list(context), [against])[0]] != "number"
-    ):
+    if against and any(context[name] != "number" for name in matching(list(context), [against])):
         raise InputError(f"{against} is context of this model, and not a number. Name the column of scores.")
     context |= {against: "number"} if against else {}
-    off = {"ratings": [], "clicks": [], "positives": ["rating"]}[schema.feedback] + ["timestamp"] * (
-        not schema.timed
-    )
+    # A log of positives has no label, whatever its columns are called.
+    off = ["rating", "event"] * (schema.feedback == "positives") + ["timestamp"] * (not schema.timed)
     rules = {
         "context": list(context),
         "kinds": context,

@@ -11,7 +11,7 @@ from raysys.storage import Place
 
 # Raise it when a model changes. Its trials are then run again.
 VERSION = 1
-_RUN_ONLY = {"model", "revision", "train_samples", "validation_samples", "test_samples", "cascade", "minutes"}
+_RUN_ONLY = {"revision", "train_samples", "validation_samples", "test_samples", "cascade", "minutes"}
 
 
 class Order(NamedTuple):
@@ -33,22 +33,13 @@ class Order(NamedTuple):
         settings: Settings,
         pretrained: Pretrained | None,
     ) -> Self:
-        entry, budget = ENTRIES.get(name), settings.compare.model_dump()
+        entry = ENTRIES.get(name)
         needs = ["samples"] + ["expert"] * (entry is None or entry.family == "variant")
-        inputs: list[object] = [budget["minutes"], budget["epochs"], settings.expert.max_samples]
-        if pretrained:
-            inputs = [
-                pretrained.fingerprint(),
-                {key: budget[key] for key in budget if key.startswith("text_")},
-            ]
-            reads_llm = entry and entry.pretrained == "llm"
-            inputs.append(
-                settings.llm.model_dump(exclude=_RUN_ONLY) if reads_llm else settings.llm.run_length
-            )
         record = Record(
             name=name,
             trial=trial,
-            key=digest(VERSION, settings.seed, inputs),
+            budget=budget_of(name, settings),
+            source=pretrained.fingerprint() if pretrained else "",
             stages=[stages[kind].name for kind in needs],
         )
         return cls(record, run, stages["samples"], stages["expert"], settings, pretrained)
@@ -56,3 +47,12 @@ class Order(NamedTuple):
     @property
     def title(self) -> str:
         return self.record.name + (f", trial {self.record.trial + 1}" if self.record.trial else "")
+
+
+def budget_of(name: str, settings: Settings) -> str:
+    kind, budget = name in ENTRIES and ENTRIES[name].pretrained, settings.compare.model_dump()
+    inputs: list[object] = [budget["minutes"], budget["epochs"], settings.expert.max_samples]
+    if kind:
+        inputs = [settings.llm.run_length, [budget[key] for key in budget if key.startswith("text_")]]
+        inputs.append(settings.llm.model_dump(exclude=_RUN_ONLY) if kind == "llm" else budget[kind])
+    return digest(VERSION, name, settings.seed, inputs)

@@ -50,11 +50,21 @@ def test_validation_data_chooses_the_trial(compared):
 
 
 def test_it_resumes(compared):
-    done = command("compare", compared[0], "--models", "DIN, bias", "--set", "compare.epochs=3")
+    done = command("compare", compared[0], "--models", "DIN, bias")
     assert done.stderr.splitlines() == ["din: up to date", "bias: up to date"]
     assert all(
         words in done.stdout for words in ("All 300 test rows", "The same 40 test rows", "Deploy the expert.")
     )
+
+
+def test_trials_under_another_budget_are_set_aside_and_kept(compared, tmp_path):
+    run = shutil.copytree(compared[0], tmp_path / "run")
+
+    def names(epochs):
+        return set(raysys.compare(run, "bias", settings={"compare.epochs": epochs}, quiet=True).table["name"])
+
+    assert names(2) & {"bias", "din", "rella"} == {"bias", "rella"}
+    assert names(3) == set(compared[1].table["name"])
 
 
 def test_a_retrained_expert_keeps_the_baselines_and_drops_its_variants(project, compared, tmp_path):
@@ -126,6 +136,11 @@ def test_evaluate_hides_a_requests_rows_from_each_other(model, predictor, later,
     opened = new.assign(timestamp=new.groupby("user")["timestamp"].transform("min"))
     auc = raysys.evaluate(model, tmp_path / "later.csv")["test"]["scorers"]["expert"]["auc"]["value"]
     assert auc == pytest.approx(roc_auc_score(new["rating"] > 3, predictor.predict(opened, "expert")))
+
+
+def test_evaluate_takes_a_log_of_one_day(model, later, tmp_path):
+    later[50:90].assign(timestamp="2030-01-01").to_csv(tmp_path / "later.csv", index=False)
+    assert raysys.evaluate(model, tmp_path / "later.csv")["test"]["rows"] == 40
 
 
 @pytest.mark.parametrize(
