@@ -170,7 +170,7 @@ def autoscaler():
         "idle_timeout_minutes": 0.25,
         "provider": {
             "type": "external",
-            "module": "ray.autoscaler._private.fake_multi_node.node_provider.FakeMultiNodeProvider",
+            "module": "local_nodes.Provider",
             "gcs_address": f"127.0.0.1:{port}",
             **dict.fromkeys(
                 [
@@ -207,6 +207,8 @@ def autoscaler():
         )
         fake = {"RAY_FAKE_CLUSTER": "1", "RAY_enable_autoscaler_v2": "1", "AUTOSCALER_UPDATE_INTERVAL_S": "1"}
         fake |= {"RAY_CLOUD_INSTANCE_ID": HEAD, "RAY_OVERRIDE_NODE_ID_FOR_TESTING": HEAD}
+        (home / "provider").mkdir()
+        fake["PYTHONPATH"] = str((ROOT / "tests/local_nodes.py").copy_into(home / "provider").parent)
         command = [
             BIN / "ray",
             "start",

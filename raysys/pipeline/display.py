@@ -70,7 +70,7 @@ class Display:
         if done > self._start[1] and now > self._start[0]:
             rate = figures["rows_per_second"] = (done - self._start[1]) / (now - self._start[0])
             parts += [
-                f"{rate:,.{int(rate < 100)}f}/s",
+                f"{rate:,.{int(rate < 100)}f}/s" if rate >= 0.1 else "",
                 f"{timedelta(seconds=round((total - done) / rate))} left",
             ]
         if self.listener:
