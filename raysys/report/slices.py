@@ -31,10 +31,11 @@ def slices(evidence: Evidence) -> list[Table]:
             span = f"{low:,}" + (
                 " or more" if high == np.inf else f" to {high - 1:,}" if high > low + 1 else ""
             )
+            auc = measure_all(rows.label[inside], expert.scores[inside])["auc"]
             line = [
                 span,
                 f"{inside.sum():,}",
-                number(measure_all(rows.label[inside], expert.scores[inside])["auc"]),
+                number(auc) if inside.sum() >= FEWEST_ROWS else "too few",
             ]
             for other in others:
                 some = other.rows[inside[other.rows]]
