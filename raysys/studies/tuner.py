@@ -1,11 +1,15 @@
 """Trials side by side on Ray Tune."""
 
+import ctypes
+import gc
 import os
+import platform
 import traceback
 from typing import Any
 from unittest.mock import patch
 
 from ray import tune
+from ray.exceptions import OutOfMemoryError, RayActorError
 
 from raysys.errors import InputError
 from raysys.pipeline.capacity import Pool
@@ -23,10 +27,8 @@ def run_orders(orders: list[Order], cluster: Cluster, scratch: Place) -> dict[st
     whole, display = cluster.connect(), cluster.display
     # One core each makes the budgets equal, however many trials there are.
     cpus = whole.cpus if whole.gpus or cluster.settings.cpus != "auto" else min(1, whole.cpus)
-    pool, watcher = (
-        Pool(int(whole.size * whole.cpus / cpus), cpus, whole.gpus),
-        _Watcher(len(orders), display),
-    )
+    pool = Pool(int(whole.size * whole.cpus / cpus), cpus, whole.gpus)
+    watcher = _Watcher(len(orders), display)
 
     def trial(config: dict[str, int]) -> dict[str, str]:
         return {"failure": _attempt(orders[config["order"]], pool)}
@@ -50,7 +52,11 @@ def run_orders(orders: list[Order], cluster: Cluster, scratch: Place) -> dict[st
         ),
     )
     display.progress("compare", 0, len(orders))
-    with patch.dict(os.environ, ENVIRONMENT), signals_kept():
+    # Tune would give up on all trials when Ray ends one worker for lack of memory.
+    deaths = patch(
+        "ray.air.execution._internal.actor_manager.RayActorError", (RayActorError, OutOfMemoryError)
+    )
+    with patch.dict(os.environ, ENVIRONMENT), deaths, signals_kept():
         tuner.fit()
     scratch.remove()
     causes = {order.title: watcher.ended.get(order.title, "It did not finish.") for order in orders}
@@ -69,7 +75,10 @@ class _Watcher(tune.Callback):
         self._end(str(trial), trial.last_result["failure"])
 
     def on_trial_error(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
-        self._end(str(trial), "Its worker died, perhaps for lack of memory.")
+        self._end(
+            str(trial),
+            "Its worker died, perhaps for lack of memory. Fewer run at once with --set ray.cpus=N.",
+        )
 
     def _end(self, title: str, failure: str) -> None:
         self.ended[title] = failure
@@ -88,4 +97,13 @@ def _attempt(order: Order, pool: Pool) -> str:
     except Exception as error:
         traceback.print_exc()
         return f"{type(error).__name__}: {error} (ray.log has the rest)."
+    finally:
+        _release_memory()
     return ""
+
+
+def _release_memory() -> None:
+    """The worker's next trial would pile onto this one's models, and onto the holes that they leave."""
+    gc.collect()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
