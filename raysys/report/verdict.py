@@ -32,7 +32,9 @@ def verdict(evidence: Evidence, standings: dict[str, Standing]) -> Verdict:
             return Verdict("A baseline beats the language model.", spelt(gain, "+"), rival.name, *costs, [])
         return Verdict("Deploy the language model.", spelt(llm.gain, "+"), "the expert", *costs, [remark])
     gain = evidence.gain(expert, rival or expert._replace(scores=evidence.rows.averages))
-    against = f"{rival.name}, the best baseline" if rival else "the user's and the item's averages"
+    against = (
+        f"{rival.name}, the best baseline in validation" if rival else "the user's and the item's averages"
+    )
     remarks = [_on_the_lead(gain, bool(rival)), _on_the_llm(evidence, llm)]
     headline = "Deploy the expert." if direction(gain) >= 0 else "A baseline beats the expert."
     return Verdict(
