@@ -3,6 +3,7 @@
 import signal
 import sys
 import warnings
+from io import TextIOWrapper
 
 from typer import Typer
 
@@ -38,6 +39,8 @@ def main(arguments: list[str] | None = None) -> None:
     """Exit with status 2 and one message where the user's input is wrong."""
     # As after Ctrl-C, drafts are removed and a private Ray is stopped.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if isinstance(sys.stdout, TextIOWrapper):  # A terminal or a pipe may lack some letters of a title.
+        sys.stdout.reconfigure(errors="backslashreplace")
     warnings.formatwarning = _one_line
     try:
         with full_disk_explained():

@@ -9,6 +9,8 @@ MISSING = "('na', 'n/a', '#n/a', 'nan', 'null', 'none', '\\n', '?', '-')"
 PLAIN_NAME = "[0-9A-Za-z_-]+"
 """An id of this form is read as it stands."""
 GROUPING = "[ ''\\x{a0}\\x{202f}]"
+SIGN = "(\\p{Sc}|%)"
+"""Of a currency, or per cent."""
 
 
 def is_list(stored: str) -> bool:
@@ -60,12 +62,17 @@ def atoms(table: Table, header: str) -> str:
     return f"nullif(list_filter({pieces}, lambda a: a != ''), [])"
 
 
+def unsigned(table: Table, header: str) -> str:
+    """An amount's text without its `SIGN`."""
+    return f"regexp_replace({text(table, header)}, '^([-+]?){SIGN}{GROUPING}?|{GROUPING}?{SIGN}$', '\\1')"
+
+
 def number(table: Table, header: str, decimal: str = "auto", remedy: str = "") -> str:
     """A finite number. True and yes are 1, false and no are 0."""
     cell, stored = table.cell(header), table.type(header)
     if is_numeric(stored) or stored == "BOOLEAN":
         return finite(f"{cell}::DOUBLE")
-    value = text(table, header)
+    value = unsigned(table, header)
     if decimal == "auto":
         decimal = decimal_mark(table, header, remedy)
     mark, group = (",", ".") if decimal == "comma" else (".", ",")
@@ -91,7 +98,7 @@ def finite(value: str) -> str:
 
 def decimal_mark(table: Table, header: str, remedy: str) -> str:
     """The mark that a column's own cells prove. 1,234 proves nothing."""
-    cell, value = f"{table.cell(header)}::VARCHAR", text(table, header)
+    cell, value = f"{table.cell(header)}::VARCHAR", unsigned(table, header)
     open_form = f"regexp_full_match({value}, '[-+]?[1-9][0-9]{{0,2}},[0-9]{{3}}')"
     comma_form = f"regexp_full_match({value}, '[-+]?([0-9.]|{GROUPING})*,[0-9]+([eE][-+]?[0-9]+)?')"
     commas, undecided, example = one(

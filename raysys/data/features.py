@@ -2,7 +2,7 @@
 
 import re
 
-from raysys.data import cells
+from raysys.data import cells, times
 from raysys.data.database import Findings, Table, counted, identifier, one
 from raysys.data.roles import matching, plain
 from raysys.data.schema import Column, Kind
@@ -12,26 +12,29 @@ from raysys.errors import InputError, warn
 STORED_AS = {"category": "VARCHAR", "text": "VARCHAR", "multi": "VARCHAR[]", "number": "DOUBLE"}
 CODE_HEADER = re.compile(r"(?i:(\b|_)id|code|zip)$|[a-z]I[dD]$")
 NUMBER_FORM = rf"[-+]?([0-9]+(([.,]|{cells.GROUPING})[0-9]{{3}})*([.,][0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?"
-AMOUNT_FORM = rf"\p{{Sc}} ?{NUMBER_FORM}|{NUMBER_FORM} ?(\p{{Sc}}|%)|{NUMBER_FORM} \pL{{1,4}}"
+AMOUNT_FORM = rf"{NUMBER_FORM} \pL{{1,4}}"
 SURVEYED_ROWS = 100_000
 
 
 def infer_kind(table: Table, header: str, findings: Findings) -> Kind:
     if cells.is_list(table.type(header)):
         return "multi"
-    filled, numbers, amounts, padded, piped, listed, distinct, words, atoms = one(
+    filled, numbers, amounts, signs, padded, piped, listed, distinct, words, atoms = one(
         table.db,
-        f"""SELECT count(*), count(*) FILTER (regexp_full_match(v, '{NUMBER_FORM}')),
+        f"""SELECT count(*), count(*) FILTER (regexp_full_match(n, '{NUMBER_FORM}')),
             count(*) FILTER (regexp_full_match(v, '{AMOUNT_FORM}')),
+            count(DISTINCT regexp_extract(v, '{cells.SIGN}')) FILTER (n != v),
             count(*) FILTER (regexp_full_match(v, '0[0-9]+')), count(*) FILTER ('|' IN v OR v LIKE '[%]'),
             count(*) FILTER (',' IN v OR ';' IN v), count(DISTINCT v), avg(len(string_split(v, ' '))),
             len(list_distinct(flatten(list(a))))
-        FROM (SELECT {cells.text(table, header)} AS v, {cells.atoms(table, header)} AS a FROM {table.name}
-            WHERE {cells.present(table, header)} LIMIT {SURVEYED_ROWS})""",
+        FROM (
+            SELECT {cells.text(table, header)} AS v, {cells.unsigned(table, header)} AS n,
+                {cells.atoms(table, header)} AS a
+            FROM {table.name} WHERE {cells.present(table, header)} LIMIT {SURVEYED_ROWS})""",
     )
     if not filled:
         return "category"
-    if numbers >= 0.75 * filled:
+    if numbers >= 0.75 * filled and signs <= 1:
         return "category" if padded or CODE_HEADER.search(header.strip()) else "number"
     if numbers + amounts >= 0.75 * filled:
         findings.notes.append(
@@ -57,8 +60,12 @@ def learn(table: Table, headers: list[str], settings: DataSettings, findings: Fi
         if sum(other.strip().casefold() == header.strip().casefold() for other in headers) > 1:
             raise InputError(f"{table.source} has two columns named {header}. Rename or remove one.")
         given = matching(list(settings.kinds), [header])
-        kind = settings.kinds[given[0]] if given else infer_kind(table, header, findings)
-        sql = found[Column(name=header.strip(), kind=kind)] = value(table, header, kind, settings.decimal)
+        kind = settings.kinds[given[0]] if given else None
+        sql = times.years(table, header, settings.date_order) if kind in (None, "number") else None
+        kind = "number" if sql else kind or infer_kind(table, header, findings)
+        sql = found[Column(name=header.strip(), kind=kind)] = sql or value(
+            table, header, kind, settings.decimal
+        )
         if kind == "number":
             count_unreadable(table, header, sql, findings)
     return found
@@ -87,7 +94,10 @@ def recall(table: Table, columns: list[Column]) -> dict[Column, str]:
     for column in columns:
         for header in matching(table.headers, [column.name])[:1]:
             remedy = "Write numbers with a decimal point and no thousands mark."
-            found[column] = value(table, header, column.kind, remedy=remedy)
+            dates = column.kind == "number" and times.years(
+                table, header, "auto", "Write them as in 2024-01-31."
+            )
+            found[column] = dates or value(table, header, column.kind, remedy=remedy)
             if column.kind == "number" and not cells.is_numeric(table.type(header)):
                 count_unreadable(table, header, found[column], findings)
     if absent := [column.name for column in columns if not matching(table.headers, [column.name])]:

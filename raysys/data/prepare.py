@@ -21,7 +21,6 @@ from raysys.errors import InputError, suggestion
 from raysys.files import digest
 
 ENTITY_FILES: dict[Entity, str] = {"item": ITEMS, "user": USERS}
-YEAR_MICROSECONDS = 365 * 86_400 * 10**6
 
 
 def fingerprint(data: str, settings: DataSettings) -> str:
@@ -88,7 +87,7 @@ def convert(reader: Reader, dataset: Dataset, given: DataSettings, out: Path, li
         raise InputError(f"{table.source} has no timestamp column, and the training log had. Add it.")
     if not timed:
         findings.notes.append("The log has no timestamp column, so its order and splits are drawn by seed.")
-    elif 0 <= first <= last < YEAR_MICROSECONDS:
+    elif 0 <= first <= last < times.YEAR:
         findings.notes.append(f"{roles['timestamp']} was read as seconds, which puts every event in 1970.")
 
     columns = convert_entities(reader, dataset, roles | settings.columns, settings, out)

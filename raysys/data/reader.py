@@ -7,11 +7,12 @@ from typing import Literal
 import duckdb
 import pyarrow as pa
 
-from raysys.data import workbook
+from raysys.data import limits, workbook
 from raysys.data.database import Database, Findings, Table, identifier, literal
 from raysys.data.roles import plain
 from raysys.data.sources import File
-from raysys.data.text import Dialect, as_utf8, count_open_quotes, delimited
+from raysys.data.strays import count_open_quotes, drop_total
+from raysys.data.text import Dialect, as_utf8, delimited
 from raysys.errors import InputError
 
 type Format = Literal["parquet", "json", "workbook", "text"]
@@ -53,7 +54,7 @@ class Reader:
             if kind == "text":
                 headers, query = self.text_parts(paths, dialect)
             else:
-                headers, query = self.typed_parts(list(paths.values()), kind)
+                headers, query = self.typed_parts(list(paths.values()), kind, source)
             self.db.execute(f"CREATE TABLE {name} AS SELECT row_number() OVER () AS row, * FROM ({query})")
         except duckdb.OutOfMemoryException:
             raise
@@ -67,6 +68,7 @@ class Reader:
             ) from error
         table = described(self.db, name, source, headers)
         if kind == "text":
+            drop_total(table, self.findings)
             count_open_quotes(table, self.findings)
         return table
 
@@ -92,7 +94,7 @@ class Reader:
             queries.append(f"SELECT ragged, {cells} FROM ({query})")
         return headers, " UNION ALL ".join(queries)
 
-    def typed_parts(self, paths: list[Path], kind: Format) -> tuple[list[str], str]:
+    def typed_parts(self, paths: list[Path], kind: Format, source: str) -> tuple[list[str], str]:
         files = f"[{', '.join(literal(str(path)) for path in paths)}], union_by_name = true"
         # Formats that match nothing keep JSON's dates as text, for the rules that all formats share.
         scan = (
@@ -102,6 +104,7 @@ class Reader:
             "field_appearance_threshold = 0, dateformat = 'none %Y', timestampformat = 'none %Y')"
         )
         columns = self.db.execute(f"DESCRIBE FROM {scan}").fetchall()
+        limits.require_columns(len(columns), source)
         cells = ", ".join(
             identifier(header) + {"JSON": " ->> '$'", "UUID": "::VARCHAR"}.get(stored, "") + f" AS c{index}"
             for index, (header, stored, *_) in enumerate(columns)

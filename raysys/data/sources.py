@@ -1,23 +1,24 @@
 """The files behind a path or an object-store URI."""
 
 import re
-import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from hashlib import file_digest
-from io import BufferedReader
+from hashlib import sha256
 from pathlib import Path, PurePosixPath
 
+import pyarrow as pa
 from pyarrow import fs
 
+from raysys.data import limits
 from raysys.errors import InputError
 from raysys.storage import Place
 
 TABLE_SUFFIXES = {".csv", ".tsv", ".txt", ".dat", ".parquet", ".jsonl", ".ndjson", ".json", ".gz", ""}
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 GZIP_MAGIC = b"\x1f\x8b"
+BLOCK_BYTES = 2**22
 _SHEET = re.compile(
     rf"(?P<book>.+({'|'.join(map(re.escape, WORKBOOK_SUFFIXES))}))#(?P<sheet>[^/]+)", re.IGNORECASE
 )
@@ -35,33 +36,45 @@ class File:
     def name(self) -> str:
         return PurePosixPath(self.path).name
 
-    @contextmanager
-    def open(self) -> Iterator[BufferedReader]:
-        """The file's bytes, unpacked if they are gzip."""
-        try:
-            with self.system.open_input_file(self.path) as head:
-                packed = head.read(2) == GZIP_MAGIC
-            stream = self.system.open_input_stream(self.path, compression="gzip" if packed else None)
-            with BufferedReader(stream) as reader:
-                yield reader
-        except OSError as error:
-            raise InputError(f"{self.shown} cannot be read: {error}. Check it, or copy it again.") from error
-
     def digest(self) -> str:
-        with self.open() as reader:
-            return file_digest(reader, "sha256").hexdigest() + (self.sheet or "")
+        found = sha256()
+        for block in self._blocks():
+            found.update(block)
+        return found.hexdigest() + (self.sheet or "")
 
     def on_disk(self, scratch: Path) -> Path:
         """The unpacked bytes as a local file, which is a copy only where it has to be."""
         target = unused_path(scratch)
-        with self.open() as reader:
-            if isinstance(self.system, fs.LocalFileSystem) and reader.raw.seekable():
-                # DuckDB takes a path for a pattern, and guesses from its suffix and folders.
-                target.symlink_to(self.path)
-            else:
-                with target.open("wb") as copy:
-                    shutil.copyfileobj(reader, copy)
+        if isinstance(self.system, fs.LocalFileSystem) and not self._packed():
+            # DuckDB takes a path for a pattern, and guesses from its suffix and folders.
+            target.symlink_to(self.path)
+        else:
+            with target.open("wb") as copy:
+                copy.writelines(self._blocks())
         return target
+
+    def _packed(self) -> bool:
+        with self._opened() as file:
+            return bool(file.read(2) == GZIP_MAGIC)
+
+    def _blocks(self) -> Iterator[bytes]:
+        """The file's bytes, unpacked if they are gzip."""
+        with self._opened() as file:
+            stream, size = pa.CompressedInputStream(file, "gzip") if self._packed() else file, 0
+            while block := stream.read(BLOCK_BYTES):
+                if (size := size + len(block)) > max(limits.PACKING * file.tell(), 64 * BLOCK_BYTES):
+                    raise InputError(
+                        f"{self.shown} unpacks to more than {limits.PACKING} times its size. Unpack it first."
+                    )
+                yield block
+
+    @contextmanager
+    def _opened(self) -> Iterator[pa.NativeFile]:
+        try:
+            with self.system.open_input_file(self.path) as file:
+                yield file
+        except OSError as error:
+            raise InputError(f"{self.shown} cannot be read: {error}. Check it, or copy it again.") from error
 
 
 def unused_path(scratch: Path) -> Path:

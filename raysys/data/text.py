@@ -4,14 +4,15 @@ import math
 import re
 import shutil
 from dataclasses import dataclass
-from itertools import islice
+from io import StringIO
 from pathlib import Path
 from statistics import mode
 
 import duckdb
 from charset_normalizer import from_bytes
 
-from raysys.data.database import Database, Findings, Table, counted, literal, one
+from raysys.data import limits
+from raysys.data.database import Database, Findings, counted, literal, one
 from raysys.data.sources import unused_path
 from raysys.errors import InputError
 
@@ -22,6 +23,9 @@ SNIFFED_LINES = 2000
 HEAD_ROWS = 200
 LENIENT = "strict_mode = false"
 MARKS = (",", ";", "|", "\t", "::")
+FENCE = "```[a-z]*"
+"""Markdown has such a line above and below a table."""
+CONTINUATION = re.compile(rb"[\x80-\xbf]*")
 NUMBER = re.compile(r"\s*[-+]?[0-9][0-9.,]*\s*")
 
 
@@ -42,7 +46,10 @@ class Dialect:
 def telling_bytes(path: Path) -> bytes:
     """The first run of whole lines that is not ASCII: the only kind that says anything about the encoding."""
     with path.open("rb") as file:
-        while block := file.read(BLOCK_BYTES) + file.readline():
+        while block := file.read(BLOCK_BYTES) + file.readline(limits.LINE):
+            # JSON may be all one line, which must not be cut inside a character.
+            if not block.endswith(b"\n"):
+                block += file.read(len(CONTINUATION.findall(file.peek(3)[:3])[0]))
             if not block.isascii():
                 # A line of UTF-16 ends one byte after its line feed.
                 return block + file.read(len(block) % 2 if b"\0" in block else 0)
@@ -103,18 +110,30 @@ def table_start(lines: list[str]) -> int:
     return 0
 
 
+def first_lines(path: Path, source: str) -> list[str]:
+    with path.open(encoding="utf-8-sig", errors="replace") as text:
+        lines = StringIO(head := text.read(2 * limits.LINE)).readlines()
+    if max(map(len, lines), default=0) > limits.LINE:
+        raise InputError(
+            f"{source} has a line of more than {limits.LINE:,} characters. Check that it is a table."
+        )
+    whole = lines[:-1] if len(head) == 2 * limits.LINE else lines
+    return whole[:SNIFFED_LINES]
+
+
 def delimited(
     db: Database, path: Path, source: str, dialect: Dialect, scratch: Path, findings: Findings
 ) -> tuple[list[str], str]:
     """The headers of a UTF-8 file, and a query for `ragged` and the cells of the rows below them."""
-    with path.open(encoding="utf-8-sig", errors="replace") as text:
-        lines = list(islice(text, SNIFFED_LINES))
+    lines = first_lines(path, source)
     # The sniffer trusts the first line, so titles and comments are kept from it.
     lines = lines[table_start(lines) :]
+    limits.require_columns(1 + max(map("".join(lines[:1]).count, MARKS)), source)
     known = dialect if dialect.separator else sniff(db, lines, scratch)
     separator, quote = known.separator or ",", known.quote
     escape = "\\" if known.escape == "\\" else quote
-    width = max([len(dialect.names), *(line.count(separator) + 1 for line in lines[:20])])
+    width = max([1, len(dialect.names), *(line.count(separator) + 1 for line in lines[:20])])
+    width = min(width, limits.COLUMNS)
     # One spare column catches the rows that have too many cells.
     cells = [f"c{index}" for index in range(width + 1)]
     findings.separator, findings.quoted = separator, bool(quote)
@@ -126,7 +145,8 @@ def delimited(
             columns = {{{", ".join(f"{cell}: 'VARCHAR'" for cell in cells)}}}
         )
     """
-    rows = f"FROM {file} WHERE {filled(cells)}"
+    used = f"{filled(cells)} AND NOT (c1 IS NULL AND regexp_full_match(coalesce(c0, ''), '{FENCE}'))"
+    rows = f"FROM {file} WHERE {used}"
     head = db.execute(f"{rows} LIMIT {HEAD_ROWS}").fetchall()
     headers, skipped = find_header(head, source, dialect)
     kept, spare = cells[: len(headers)], cells[len(headers) :]
@@ -134,7 +154,7 @@ def delimited(
         require_exact_quotes(db, file, source)
         if skipped > 1:
             findings.notes.append(f"Left out {counted(skipped - 1, 'line')} above the header of {source}.")
-        rows = f"""FROM (SELECT *, row_number() OVER () AS line, {filled(cells)} AS used FROM {file})
+        rows = f"""FROM (SELECT *, row_number() OVER () AS line, {used} AS used FROM {file})
             QUALIFY sum(used::INT) OVER (ORDER BY line) > {skipped}
                 AND line <= max(line) FILTER (used) OVER () AND (used OR c0 IS NULL)
             ORDER BY line"""
@@ -179,20 +199,3 @@ def find_header(head: list[tuple[str | None, ...]], source: str, dialect: Dialec
             f"{source} has {usual} columns, but its header names {usual - 1}. Give each column a name."
         )
     return [cell or "" for cell in head[at][: widths[at]]], at + 1
-
-
-def count_open_quotes(table: Table, findings: Findings) -> None:
-    """A quote that is never closed takes the next rows into its cell, where they still look like rows."""
-    marks = min(max(len(table.headers) - 1, 1), 100)
-    line = "|".join(f"(\\n([^\\n{mark}]*[{mark}]){{{marks}}}[^\\n{mark}]*){{2}}" for mark in ",;|\t")
-    swallowed = " OR ".join(
-        f"CASE WHEN chr(10) IN c{index} THEN regexp_matches(c{index}, {literal(line)}) END"
-        for index in range(len(table.headers))
-    )
-    count, row, _ = table.first(swallowed, "1")
-    findings.count(
-        "open_quotes",
-        count,
-        f"{table.source}: a quote in row {row} seems never to close, which hides the rows after it; "
-        "close or remove it.",
-    )

@@ -6,6 +6,9 @@ from raysys.data.roles import matching
 from raysys.errors import InputError
 
 LOCAL_DATE = r"^([0-9]{1,2})[./-] ?([0-9]{1,2})[./-] ?([0-9]{4}|[0-9]{2}\b),?"
+DATE_FORM = "^[0-9]{1,4}[-./ ][0-9A-Za-z]{1,9}[-./ ,]+[0-9]{1,4}|^[A-Za-z]{3,9},? [0-9]{1,2}[, ].*[0-9]{4}"
+ORDERS = ("day-first", "month-first")
+YEAR = 31_556_952 * 10**6
 SPREADSHEET_1970, SPREADSHEET_1990, SPREADSHEET_2050 = 25_569, 32_874, 54_789
 CLOCKS = ["", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"]
 SPELLED_DATES = ["%Y-%m-%d", "%Y.%m.%d", "%Y/%m/%d"] + [
@@ -50,6 +53,27 @@ def microseconds(
         comma = f"try_cast(replace({value}, ',', '.') AS DOUBLE)"
         readings += [*written(table, header, order, remedy), numbered(comma, comma, unit)]
     return in_range(f"coalesce({', '.join(readings)})") if readings else "NULL::BIGINT"
+
+
+def readable(table: Table, header: str, order: str) -> int:
+    """How many cells are times. Addresses and version numbers only look like dates."""
+    readings = [microseconds(table, header, each) for each in (ORDERS if order == "auto" else [order])]
+    return max(one(table.db, f"SELECT count({reading}) FROM {table.name}")[0] for reading in readings)
+
+
+def years(table: Table, header: str, order: str, remedy: str = "") -> str | None:
+    """A column of dates as numbers such as 2024.082. None for any other column."""
+    if cells.is_numeric(table.type(header)) or cells.is_list(table.type(header)):
+        return None
+    filled, dated = one(
+        table.db,
+        f"""SELECT count(*), count(*) FILTER (regexp_matches(v, '{DATE_FORM}') AND v ~ '.*[0-9]{{4}}.*')
+        FROM (SELECT {cells.text(table, header)} AS v FROM {table.name}
+            WHERE {cells.present(table, header)})""",
+    )
+    if dated <= 0.9 * filled or readable(table, header, order) <= 0.9 * filled:
+        return None
+    return f"round(1970 + ({microseconds(table, header, order, remedy=remedy)}) / {YEAR}, 3)"
 
 
 def day_header(table: Table, header: str) -> str | None:

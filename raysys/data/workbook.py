@@ -7,14 +7,12 @@ from pathlib import Path
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
+from raysys.data import limits
 from raysys.data.roles import matching
 from raysys.data.sources import unused_path
 from raysys.errors import InputError, suggestion
 
 SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-# A full sheet of a million rows and twenty columns is about half of each.
-MAX_UNPACKED_BYTES = 2 * 2**30
-MAX_CELLS = 50_000_000
 
 
 def as_csv(path: Path, source: str, sheet: str | None, scratch: Path) -> Path:
@@ -22,18 +20,20 @@ def as_csv(path: Path, source: str, sheet: str | None, scratch: Path) -> Path:
     try:
         if zipfile.is_zipfile(path):
             with zipfile.ZipFile(path) as archive:
-                _require_within(
-                    sum(part.file_size for part in archive.infolist()), MAX_UNPACKED_BYTES, "bytes", source
+                size = sum(part.file_size for part in archive.infolist())
+            if size > limits.WORKBOOK_BYTES:
+                raise InputError(
+                    f"{source} holds {size:,} bytes, and a workbook may {limits.WORKBOOK_BYTES:,}. "
+                    "Save it as CSV."
                 )
         with path.open("rb") as file, target.open("w", encoding="utf-8", newline="") as out:
-            book = CalamineWorkbook.from_filelike(file)
+            book = CalamineWorkbook.from_filelike(file, load_merged_cells=False)
             cells = book.get_sheet_by_name(_chosen(book, source, sheet))
-            _require_within(cells.height * cells.width, MAX_CELLS, "cells", source)
             csv.writer(out).writerows(map(_text, row) for row in cells.to_python())
     except (CalamineError, zipfile.BadZipFile) as error:
         raise InputError(
             f"{source} is not a workbook that can be read ({error}). Unpack a zip archive, remove a "
-            "password, or save the table as CSV."
+            "password or stray cells, or save the table as CSV."
         ) from error
     return target
 
@@ -45,15 +45,12 @@ def _chosen(book: CalamineWorkbook, source: str, sheet: str | None) -> str:
         raise InputError(f"{source} has no sheet {sheet}. {suggestion(sheet, book.sheet_names)}")
     names = [each.name for each in book.sheets_metadata if each.visible == SheetVisibleEnum.Visible]
     if len(names) > 1:
-        names = [name for name in names if book.get_sheet_by_name(name).height > 1] or names[:1]
+        # A sheet of notes has one column.
+        sheets = zip(names, map(book.get_sheet_by_name, names), strict=True)
+        names = [name for name, cells in sheets if min(cells.height, cells.width) > 1] or names[:1]
     if len(names) > 1:
         raise InputError(f"{source} has the sheets {', '.join(names)}. Name one, as in {source}#{names[0]}.")
     return (names or book.sheet_names)[0]
-
-
-def _require_within(count: int, limit: int, what: str, source: str) -> None:
-    if count > limit:
-        raise InputError(f"{source} holds {count:,} {what}, and a workbook may {limit:,}. Save it as CSV.")
 
 
 def _text(cell: object) -> object:

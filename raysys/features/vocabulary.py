@@ -38,11 +38,17 @@ class Field(BaseModel, frozen=True):
             edges = np.quantile(numbers, np.arange(1, BINS) / BINS, method="lower") if len(numbers) else []
             return cls(column=column, edges=np.unique(edges).tolist())
         rows, atoms = _atoms(column, cells)
-        counts = pa.Table.from_struct_array(pc.value_counts(atoms.drop_null()))
+        counts = pa.Table.from_struct_array(pc.value_counts(pc.utf8_lower(atoms).drop_null()))
         counts = counts.filter(pc.field("counts") >= MIN_COUNT)
         values = counts.sort_by([("counts", "descending"), ("values", "ascending")])["values"][:MAX_VALUES]
         slots = min(MAX_SLOTS, int(np.bincount(rows, minlength=1).max(initial=1)))
         return cls(column=column, slots=slots, values=values.to_pylist())
+
+    def codes(self, atoms: pa.Array) -> Array:
+        """Each one's place among the values, whatever its letter case; -1 for an unknown one."""
+        values = pc.utf8_lower(pa.array(self.values, atoms.type))
+        places: Array = pc.index_in(pc.utf8_lower(atoms), value_set=values).fill_null(-1).to_numpy()
+        return places
 
     def encode(self, cells: pa.ChunkedArray, offset: int) -> Array:
         tokens = np.zeros((len(cells), self.slots), np.int32)
@@ -52,7 +58,7 @@ class Field(BaseModel, frozen=True):
             tokens[:, 0] += np.where(np.isfinite(numbers), 1 + np.searchsorted(self.edges, numbers), 0)
             return tokens
         rows, atoms = _atoms(self.column, cells)
-        codes = pc.index_in(atoms, value_set=pa.array(self.values, atoms.type)).fill_null(-1).to_numpy()
+        codes = self.codes(atoms)
         rows, codes = rows[codes >= 0], codes[codes >= 0]
         slot = rank_in_run(rows)
         fits = slot < self.slots
@@ -66,7 +72,7 @@ def _atoms(column: Column, cells: pa.ChunkedArray) -> tuple[Array, pa.Array]:
     if column.kind == "category":
         return np.arange(len(array)), array
     if column.kind == "text":
-        array = pc.split_pattern_regex(pc.utf8_lower(array), r"[^\pL\pN]+")
+        array = pc.split_pattern_regex(array, r"[^\pL\pN]+")
     return pc.list_parent_indices(array).to_numpy(), pc.list_flatten(array)
 
 
@@ -88,8 +94,7 @@ class Vocabulary(BaseModel, frozen=True):
             if field.column.kind == "number":
                 tokens += range(offset, offset + field.size)
             else:
-                known = {value: token for token, value in enumerate(before.values, offset + 1)}
-                tokens += [offset, *(known.get(value, offset) for value in field.values)]
+                tokens += [offset, *(offset + 1 + before.codes(pa.array(field.values, pa.string())))]
         return np.array(tokens)
 
     @property

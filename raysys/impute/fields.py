@@ -18,8 +18,10 @@ MAX_WORDS = 300
 FEW_NUMBERS = 20
 WORD = re.compile(r"\w{2,}")
 DAY_MONTH = re.compile(r"^(\s*\d\d?)([./-])(\d\d?)(?=[./-])")
+AROUND = re.compile(r"([^-+.,\d]*).*\d\.?(\D*)")
+"""The padding and the currency sign before a number, and what follows it."""
 PROOFS = {
-    "decimal": {"point": r"\.(\d\d?|\d{4,})\s*$", "comma": r",(\d\d?|\d{4,})\s*$"},
+    "decimal": {"point": r"\.(\d\d?|\d{4,})\D*$", "comma": r",(\d\d?|\d{4,})\D*$"},
     "date_order": {
         "day-first": r"^\s*(1[3-9]|[23]\d)[./-]\d\d?[./-]",
         "month-first": r"^\s*\d\d?[./-](1[3-9]|[23]\d)[./-]",
@@ -99,11 +101,13 @@ class Field(BaseModel, frozen=True):
             return found | {"points": numbers[kept].tolist(), "spellings": [spelt[row] for row in kept]}
         most = max(0, 6 - int(np.log10(found["scale"])))
         needed = next((d for d in range(most) if np.mean(numbers.round(d) == numbers) >= 0.95), most)
-        ending = re.compile(r",(\d+)\s*$" if self.decimal == "comma" else r"\.(\d+)\s*$")
+        ending = re.compile(r",(\d+)\D*$" if self.decimal == "comma" else r"\.(\d+)\D*$")
         written = _commonest(len(match[1]) if (match := ending.search(text)) else 0 for text in spelt)
-        padding = _commonest(text[: -len(text.lstrip())] for text in spelt)
+        before, after = _commonest(
+            (match and match.groups() for match in map(AROUND.fullmatch, spelt)), ("", "")
+        )
         digits = max(needed, min(written, most))
-        return found | {"points": points[[0, -1]].tolist(), "digits": digits, "frame": (padding, "", "")}
+        return found | {"points": points[[0, -1]].tolist(), "digits": digits, "frame": (before, "", after)}
 
     def _values(self, spelt: list[str], cells: list[Any], features: int) -> dict[str, Any]:
         counts = Counter(atom for cell in cells for atom in cell) if self.kind == "multi" else Counter(cells)

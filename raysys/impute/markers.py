@@ -14,7 +14,7 @@ from raysys.impute.parsing import find_column, unique_names
 SURE = ["", "?", "NULL", "null", "N/A", "n/a", "#N/A", "\\N", "NaN", "nan", "NaT", "<NA>"]
 # Each can be a real value: Namibia, a title, a grade. Among numbers, dates or booleans it cannot.
 DOUBTFUL = ["NA", "na", "None", "none", "NONE", "Null", "-", "--", "."]
-FORMAL = r"(?i)^([-+]?[.,]?\d[\d.,' ]*(e[-+]?\d+)?|(\d+[-/.]){2}\d.*|\d+:\d.*|true|false)$"
+FORMAL = r"(?i)^([-+]?\p{Sc}?[.,]?\d[\d.,' ]*(e[-+]?\d+|\p{Sc}|%)?|(\d+[-/.]){2}\d.*|\d+:\d.*|true|false)$"
 CODE = "^[A-Z]{2,5}$"
 
 

@@ -9,14 +9,12 @@ from raysys.data.roles import matching
 from raysys.errors import InputError, suggestion
 from raysys.impute.dtypes import readable
 from raysys.impute.fields import Field
-from raysys.impute.settings import ImputeSettings, Kind
+from raysys.impute.settings import MAX_COLUMNS, ImputeSettings, Kind
 
 SOURCE = "The table"
-MAX_COLUMNS = 500
 MAX_FEATURES = 32
 """For one column. Together, the columns of categories get about `ALL_FEATURES`."""
 ALL_FEATURES = 600
-DATE_FORM = "^[0-9]{1,4}[-./ ][0-9A-Za-z]{1,9}[-./ ,]+[0-9]{1,4}|^[A-Za-z]{3,9},? [0-9]{1,2}[, ].*[0-9]{4}"
 COMPACT_DATE = "(19|20)[0-9]{2}(0[1-9]|1[0-2])(0[1-9]|[12][0-9]|3[01])"
 
 
@@ -80,19 +78,18 @@ def _outline(table: Table, name: str, given: Kind | None, settings: ImputeSettin
     kind, text = given or features.infer_kind(table, name, Findings()), cells.name(table, name)
     dated, compact, distinct, filled = one(
         table.db,
-        f"""SELECT avg(regexp_matches(v, '{DATE_FORM}')::INT),
+        f"""SELECT avg(regexp_matches(v, '{times.DATE_FORM}')::INT),
             bool_and(regexp_full_match(v, '{COMPACT_DATE}')), count(DISTINCT v), count(v)
         FROM (SELECT {text} AS v FROM {table.name})""",
     )
     field = Field(name=name, kind=kind)
-    if kind == "date" or (not given and ((dated or 0) >= 0.9 or (compact and kind == "number"))):
-        orders = ("day-first", "month-first") if settings.date_order == "auto" else (settings.date_order,)
-        dates = [Field(name=name, kind="date", date_order=order) for order in orders]
-        # Addresses and version numbers look like dates too.
-        if given or max(_readable(table, date) for date in dates) >= 0.9 * filled:
-            remedy = "Decide with the setting impute.date_order=day-first or month-first."
-            order = times.date_order(table, name, remedy) if len(orders) > 1 else orders[0]
-            field = dates[orders.index(order)]
+    seems = not given and ((dated or 0) >= 0.9 or (compact and kind == "number"))
+    if kind == "date" or (seems and times.readable(table, name, settings.date_order) >= 0.9 * filled):
+        remedy = "Decide with the setting impute.date_order=day-first or month-first."
+        order = (
+            times.date_order(table, name, remedy) if settings.date_order == "auto" else settings.date_order
+        )
+        field = Field(name=name, kind="date", date_order=order)
     if field.kind == "number":
         remedy = "Decide with the setting impute.decimal=comma or point."
         mark = cells.decimal_mark(table, name, remedy) if settings.decimal == "auto" else settings.decimal

@@ -7,6 +7,8 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 from raysys.llm.settings import BackboneSettings
 from raysys.training.settings import LoopSettings
 
+MAX_COLUMNS = 500
+
 type Method = Literal["auto", "llm", "zero", "mean", "knn", "iterative", "trees"]
 type Kind = Literal["category", "number", "date", "multi", "text"]
 

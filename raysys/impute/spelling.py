@@ -20,7 +20,7 @@ def spell(field: Field, values: Array, column: pa.ChunkedArray) -> pa.Array:
     elif field.kind == "number" and not (is_text(kind) or pa.types.is_decimal(kind)):
         fills = pa.array(values)
     else:
-        fills = pa.array(_texts(field, values), pa.string())
+        fills = pa.array(_texts(field, values, spelt=is_text(kind)), pa.string())
     try:
         return _cast(fills, kind)
     except pa.ArrowException:
@@ -44,7 +44,7 @@ def _atoms(field: Field, masks: Array) -> list[list[str]]:
     return [sorted(field.values[atom] for atom in np.flatnonzero(mask)) for mask in masks]
 
 
-def _texts(field: Field, values: Array) -> list[str]:
+def _texts(field: Field, values: Array, *, spelt: bool) -> list[str]:
     before, between, after = field.frame
     if values.dtype == object:
         return list(values)
@@ -55,5 +55,7 @@ def _texts(field: Field, values: Array) -> list[str]:
     spellings = dict(zip(field.points, field.spellings, strict=False))
     if field.kind == "date":
         return [spellings.get(time) or str(np.datetime64(int(time), "us").astype("M8[D]")) for time in values]
+    if not spelt:
+        before = after = ""
     mark = "," if field.decimal == "comma" else "."
-    return [spellings.get(n) or before + f"{n:.{field.digits}f}".replace(".", mark) for n in values]
+    return [spellings.get(n) or before + f"{n:.{field.digits}f}".replace(".", mark) + after for n in values]

@@ -10,7 +10,8 @@ from raysys.ctr.picks import CANDIDATES
 from raysys.ctr.predictor import Predictor
 from raysys.data.frames import arrow_table
 from raysys.errors import InputError, warn
-from raysys.serving.schemas import MAX_COLUMNS, MAX_ITEMS, Event, ModelCard, Predict, Rank, Recommend
+from raysys.impute.settings import MAX_COLUMNS
+from raysys.serving.schemas import MAX_ITEMS, Event, ModelCard, Predict, Rank, Recommend
 
 type Call = Predict | Rank | Recommend
 

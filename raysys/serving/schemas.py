@@ -4,13 +4,14 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictFloat, StrictInt, WithJsonSchema
 
+from raysys.impute.settings import MAX_COLUMNS
+
 MAX_BODY_BYTES = 4 * 2**20
 MAX_ITEMS = 10_000
 MAX_K = 1_000
 MAX_HISTORY = 5_000
 MAX_NEW_ROWS = 200
 MAX_ROWS = 1_000
-MAX_COLUMNS = 500
 MAX_ID = 256
 MAX_TEXT = 10_000
 

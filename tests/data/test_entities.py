@@ -79,3 +79,28 @@ def test_number_marks(write, prepared, log, cells, settings, numbers):
 def test_refusals(write, prepared, log, items, settings, message):
     with pytest.raises(InputError, match=message):
         prepared(log, items=write(items, "items.csv"), **settings)
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["$1,250.50", "-$3", "$0.25"], [1250.5, -3, 0.25]),
+        (["1.250,50 €", "3 €", "0,25 €"], [1250.5, 3, 0.25]),
+        (["12%", "7.5 %", "0%"], [12, 7.5, 0]),
+        (["$1", "2 €", "$3"], ["$1", "2 €", "$3"]),
+        (["2001-01-01", "2001-07-02", "1990-12-20"], [2001.001, 2001.5, 1990.967]),
+        (["01.01.2001", "02.07.2001", "20.12.1990"], [2001.001, 2001.5, 1990.967]),
+        (["1.2.10", "1.3.11", "2.1.10"], ["1.2.10", "1.3.11", "2.1.10"]),
+    ],
+)
+def test_amounts_and_dates_are_numbers(write, prepared, log, cells, values):
+    items = write([["id", "x"], *enumerate(cells, 1)], "items.csv")
+    result = prepared(log, items=items)
+    assert [row["column:x"] for row in result.rows("items")[:3]] == values
+    assert parse_entities(read_table(items), "item", result.summary.columns)["column:x"].to_pylist() == values
+
+
+@pytest.mark.parametrize(("last", "ids"), [("7", ["1", "2", "3", "4"]), ("8", ["1", "2", "3", "4", "Total"])])
+def test_only_a_sum_makes_a_row_a_total(write, prepared, log, last, ids):
+    items = write(f"id,price\n1,3\n2,4\nTotal,{last}\n", "items.csv")
+    assert [row["id"] for row in prepared(log, items=items).rows("items")] == ids

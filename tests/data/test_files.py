@@ -67,6 +67,8 @@ FORMS = {
     "padded": text(header=[" USER_ID", "Item Id ", "Rating", "TimeStamp"]).replace(",", ", "),
     "title and empty rows": "Report,,,\nExported,today,,\n\n" + text().replace("\nNA", "\n\n,,,\nNA"),
     "comments": "# Exported today\n# by me\n" + text(),
+    "fenced": f"```csv\n{text()}```\n",
+    "a total": text() + "Total,,34.5,\n",
     "float ids": text(item=float),
     "seconds": text(time=datetime.timestamp),
     "milliseconds": text(time=lambda t: int(t.timestamp()) * 1000),
@@ -75,7 +77,11 @@ FORMS = {
     "month first": text(time=lambda t: f"{t:%m/%d/%y %I:%M %p}"),
     "compact times": text(time=lambda t: f"{t:%Y%m%d%H%M%S}"),
     "parquet": parquet(),
-    "workbook": workbook(Empty=[], Log=[["Ratings, March"], [], HEADER, *ROWS[:5], [], *ROWS[5:]]),
+    "workbook": workbook(
+        Empty=[],
+        Notes=[["From the shop"], ["In March"]],
+        Log=[["Ratings, March"], [], HEADER, *ROWS[:5], [], *ROWS[5:]],
+    ),
     "json lines": JSON_LINES,
 }
 
@@ -115,13 +121,6 @@ def test_a_workbook_of_several_tables(write, prepared):
     assert fingerprint(f"{book}#Log", DataSettings()) != fingerprint(f"{book}#Items", DataSettings())
 
 
-@pytest.mark.parametrize("limit", ["MAX_UNPACKED_BYTES", "MAX_CELLS"])
-def test_a_workbook_past_its_limits_is_refused(write, prepared, monkeypatch, limit):
-    monkeypatch.setattr(f"raysys.data.workbook.{limit}", 20)
-    with pytest.raises(InputError, match="a workbook may 20"):
-        prepared(write(FORMS["workbook"]))
-
-
 def test_headers_stay_text(write, prepared):
     log = write(text(header=['the "buyer"', "sku'); --", "rating", "time"]))
     assert read(prepared(log, columns={"user": 'the "buyer"', "item": "sku'); --"})) == EXPECTED
@@ -151,6 +150,12 @@ def test_ambiguous_times_need_a_setting(write, prepared, time, setting, choice):
 
 def test_valid_utf8_is_never_taken_for_another_encoding(write, prepared):
     assert ("罢伎茬黎",) in prepared(write(text().replace("Zoë", "罢伎茬黎"))).events("user")
+
+
+def test_json_on_one_long_line_is_not_cut_inside_a_character(write, prepared):
+    for shift in range(2):
+        rows = [dict(zip(HEADER, row, strict=True)) | {"note": "x" * shift + "é" * 200_000} for row in ROWS]
+        assert read(prepared(write(json.dumps(rows, default=str, ensure_ascii=False)))) == EXPECTED
 
 
 def test_bad_rows_are_counted_and_explained(write, prepared):

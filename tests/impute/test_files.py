@@ -56,6 +56,12 @@ def test_fills_are_spelt_as_their_column_is(fill):
     assert out.splitlines() == ["price;n;day;tags;ok", rows[0], rows[1], *rows[1:]]
 
 
+def test_an_amount_is_filled_with_its_sign_and_a_total_is_not_learned_from(fill, capsys):
+    filled = fill("name,price,share\na,$1.50,10%\nb,$4.00,\nc,,20%\nd,$5.00,60%\nTotal,$10.50,\n")
+    assert filled.splitlines()[2:] == ["b,$4.00,30%", "c,$3.50,20%", "d,$5.00,60%"]
+    assert "which is a total" in capsys.readouterr().out
+
+
 def test_a_wholly_empty_column_stays_and_is_named(fill, capsys):
     assert fill("a,b\n1,\n,?\n1,\n") == "a,b\n1,\n1,?\n1,\n"
     assert "no readable value to learn from: b." in capsys.readouterr().out
@@ -84,7 +90,7 @@ def test_files_as_they_are_saved(fill, before, after):
         ("a,b\n0,0,x\n1,,y\n", {}, "has 3 columns, but its header names 2"),
         ("title\nUp\nHeat, The\n?\nUp\n", {}, "row 2 has more cells"),
         ('a,n\nx,1\n"Weird Al" Yankovic,2\n"Heat, The",\n', {}, "line 3 has a stray quote"),
-        ("a,b\n$1,1\n,3\n", {"kinds": "a=number"}, "No cell of a is a number"),
+        ("a,b\n1 kg,1\n,3\n", {"kinds": "a=number"}, "No cell of a is a number"),
     ],
 )
 def test_what_cannot_be_kept_exactly_is_refused(fill, text, options, message):
