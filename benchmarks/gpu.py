@@ -66,13 +66,14 @@ def measure(data="demo", *assignments):
     expert, outcome = train_expert(store, train, validation, settings.expert, 0, Monitor())
     auc = measure_all(test.label, expit(consult(expert, store, test).logit))["auc"]
     print(f"Expert: {outcome.samples / outcome.seconds:,.0f} samples/s, test AUC {auc:.4f}")
-    races(
+    rows = races(
         store,
         expert,
         draw,
         Pretrained.find(settings.llm.model, settings.llm.revision, "llm.model"),
         settings.llm,
     )
+    print(*rows, sep="\n")
     print(f"Peak memory, with the peer's: {torch.cuda.max_memory_allocated() / 2**30:.1f} GiB")
 
 

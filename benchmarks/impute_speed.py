@@ -1,11 +1,9 @@
-"""The `llm` method against be_great, on `adult`. Usage: python -m benchmarks.impute_speed FOLDER
+"""The `llm` method against be_great, on `adult`.
 
 Both fine-tune the same backbone with LoRA on the same rows for the same time, then fill rows that have one
 hole each, in float32. be_great is slow, so it is timed on the first of those rows; errors are on those too.
 """
 
-import sys
-import time
 from tempfile import TemporaryDirectory
 
 import numpy as np
@@ -13,7 +11,7 @@ import pandas as pd
 import torch
 from be_great import GReaT
 
-from benchmarks.harness import DEVICE, machine
+from benchmarks.harness import DEVICE, Row, timed
 from benchmarks.impute_tables import load, mean_error
 from raysys import Imputer
 from raysys.training.hardware import number_format
@@ -30,12 +28,7 @@ COLUMNS = [
     "income",
 ]
 TRAINED, FILLED, SHARED = 4000, 1000, 64
-PEER_STEPS = 100
-
-
-def timed(work, *arguments, **options):
-    started = time.perf_counter()
-    return work(*arguments, **options), time.perf_counter() - started
+PEER_STEPS = 60
 
 
 def report(name, truth, gappy, filled, rate, valid):
@@ -52,10 +45,10 @@ def report(name, truth, gappy, filled, rate, valid):
         filled[column] = cells.mask(bad, valid[column].mean() if numeric else "")
     error = mean_error(truth, gappy, filled)
     print(f"{name:9} {rate:8.2f} cells/s, error {error:.3f}, {invalid} of {SHARED} invalid")
-    return rate
+    return rate, error
 
 
-def main(folder: str) -> None:
+def rows(folder, run):
     table = load("adult", folder)[COLUMNS].sample(TRAINED + FILLED, random_state=0).reset_index(drop=True)
     train, truth = table[:TRAINED], table[TRAINED:]
     gappy = truth.mask(np.arange(FILLED)[:, None] % len(COLUMNS) == np.arange(len(COLUMNS)))
@@ -75,14 +68,16 @@ def main(folder: str) -> None:
     peer.model = peer.model.merge_and_unload().eval()
     peer.model.forward = getattr(peer.model, "_original_forward", peer.model.forward)
     imputer = Imputer("llm", settings={"model": MODEL, "minutes": seconds / 60}).fit(train)
-    print(f"Fine-tuned for at most {seconds:.0f} s each ({machine()})")
+    print(f"Fine-tuned for at most {seconds:.0f} s each")
 
     filled, seconds = timed(peer.impute, gappy[:SHARED], temperature=0.1, max_length=64, device=DEVICE.type)
     theirs = report("be_great", truth, gappy, filled, SHARED / seconds, train)
     imputer.filler_._model.backbone.cache.clear()
     filled, seconds = timed(imputer.transform, gappy)
-    print(f"ratio {report('raysys', truth, gappy, filled, FILLED / seconds, train) / theirs:.1f}x")
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])
+    ours = report("raysys", truth, gappy, filled, FILLED / seconds, train)
+    accuracy = f"error {ours[1]:.3f} and {theirs[1]:.3f}"
+    return [
+        Row(
+            "imputing with the LLM, cells", ours[0], "be_great", theirs[0], 20, accuracy, ours[1] <= theirs[1]
+        )
+    ]

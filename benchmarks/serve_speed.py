@@ -2,7 +2,7 @@
 
 The empty endpoint is a bare deployment on the same Serve, with the same settings, and is called in turns with
 `rank`. The language model is asked about users that it has not met, from the moment it has started. Its
-peer is the one of `benchmarks.llm_speed`, on the same pairs, in this process and so without HTTP. A
+peer is the one of `benchmarks.flat_peer`, on the same pairs, in this process and so without HTTP. A
 correction of weight 0 is never computed, so such a model is served with weight 1.
 
 Then MINUTES of mixed load follow (default 10), with the memory of all the server's processes each minute.
@@ -21,12 +21,11 @@ import numpy as np
 import psutil
 from ray import serve
 
-from benchmarks.harness import machine
-from benchmarks.llm_speed import PEER_BATCHES, Peer
+from benchmarks.flat_peer import PEER_BATCHES, Peer
+from benchmarks.harness import machine, weighted
 from raysys import Predictor
-from raysys.ctr.folder import MANIFEST, Manifest
 from raysys.pipeline.display import Display
-from raysys.serving.app import Arguments
+from raysys.serving.arguments import Arguments
 from raysys.serving.local import deploy, started
 
 REQUESTS, CALLERS, LLM_REQUESTS, PEER_REQUESTS = 500, 8, 30, 3
@@ -113,9 +112,8 @@ def race_llm(caller, predictor):
     users = caller.random.choice(caller.users, LLM_REQUESTS, replace=False)
     asked, scorer, store = [(user, caller.some(50)) for user in users], predictor.llm, predictor.store
     settings = scorer.card.settings
-    flat = scorer.model.prompter(store, settings.model_copy(update={"layout": "flat", "pack_tokens": 1}))
-    peer = Peer(scorer.card.source.within(predictor.folder), settings, scorer.model.backbone.dtype, flat)
-    peer.model = peer.model.merge_and_unload().eval()
+    peer = Peer(scorer.card.source.within(predictor.folder), settings, scorer.model, store)
+    peer.merge(scorer.model.backbone.dtype)
     calls = [predictor.ranking(user, items, "expert", None, None) for user, items in asked[:PEER_REQUESTS]]
     rounds = [store.describe(call.queries, call.context) for call in calls]
     peers = {size: peer.scorer([*rounds, rounds[0][:4]], size) for size in PEER_BATCHES}
@@ -150,15 +148,6 @@ def soak(callers, minutes):
         counts = ", ".join(f"{len(each)} {kind}" for kind, each in zip(kinds, seconds, strict=True))
         rank = 1000 * np.median(seconds[1])
         print(f"  minute {minute:2}: {memory / 2**20:,.0f} MiB; {counts}; rank p50 {rank:.0f} ms", flush=True)
-
-
-def weighted(predictor, folder):
-    if predictor.needs_llm:
-        return predictor.folder
-    manifest = Manifest.open(predictor.folder.copy(folder))
-    (folder / MANIFEST).unlink()
-    manifest.model_copy(update={"llm": manifest.llm.model_copy(update={"weight": 1.0})}).seal(folder)
-    return folder
 
 
 def main(run: str, minutes: str = "10") -> None:

@@ -1,6 +1,7 @@
 """ReLLa, CoLLM and the variants of ELCoRec, as settings of the language model's own stage.
 
-All give their own Yes against No, as the papers' models do, so that a study changes one thing at a time.
+All give their own Yes against No, and have LoRA on every token, as the papers' models do,
+so that a study changes one thing at a time.
 """
 
 from dataclasses import replace
@@ -63,6 +64,7 @@ def fit(
         "score": "answer",
         "layout": layout or trial.llm.layout,
         "recent": 0 if retrieval and not rap else recent,
+        "lora_tokens": "all",
         "epochs": 1,
     }
     settings = trial.varied(trial.llm).model_copy(update=changes | {"minutes": budget.text_minutes / part})

@@ -21,7 +21,7 @@ from raysys.baselines.wording import Wording
 from raysys.features.samples import Samples
 from raysys.metrics.scores import measure_all
 from raysys.training.hardware import best_device
-from raysys.training.loop import fit
+from raysys.training.loop import RowByRow, fit
 from raysys.training.monitor import Monitor
 from raysys.training.settings import LoopSettings
 from raysys.training.team import Team
@@ -142,16 +142,11 @@ class P5(Reader):
 
 
 @dataclass
-class ReadingTask:
+class ReadingTask(RowByRow):
     model: Reader
     train: Samples
     validation: Samples
     name: str = "baseline"
-    tokens: int = 0
-
-    @property
-    def unit_sizes(self) -> Array:
-        return np.ones(len(self.train), np.int64)
 
     def losses(self, units: Array) -> Iterator[Tensor]:
         yield self.model.loss(self.train[units])

@@ -23,7 +23,9 @@ def impute(
     out: Annotated[str, Option(metavar="FILLED", help="A .csv, .tsv, .parquet or .jsonl file.")],
     method: Annotated[
         str | None,
-        Option(metavar="NAME", help="auto (the default), llm, zero, mean, knn, iterative or trees."),
+        Option(
+            metavar="NAME", help="auto (the default), llm, or a classical one such as mean, knn or trees."
+        ),
     ] = None,
     confidence: Annotated[
         str | None, Option(metavar="FILE", help="List each fill and its confidence here.")
@@ -78,7 +80,7 @@ def impute(
         display.stage("impute"),
         Cluster(address, settings.ray, ray_log(out), display) as cluster,
     ):
-        imputing = Imputing(cluster, display, Place.of(out).parent)
+        imputing = Imputing(cluster, Place.of(out).parent)
         folder = Place.of(load).fetch() if load else Path(scratch, "imputer")
         if not load:
             imputing.fit(blanked.table, settings.impute, settings.seed, None if save else gappy, folder)

@@ -4,8 +4,6 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from raysys.errors import InputError
-
 
 def serve(
     run: Annotated[str | None, Argument(metavar="[RUN]", help="A finished run, or its model folder.")] = None,
@@ -14,19 +12,19 @@ def serve(
     ] = None,
     host: Annotated[str, Option(help="Any address but loopback needs RAYSYS_API_TOKEN.")] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
-    timeout: Annotated[float, Option(metavar="SECONDS", help="Answer 504 after this long.")] = 30,
+    timeout: Annotated[float | None, Option(metavar="SECONDS", help="Answer 504 after this long.")] = None,
     dashboard: Annotated[bool, Option("--dashboard", help="Start Ray's dashboard too.")] = False,
 ) -> None:
     """Serve a model, an imputer or both over HTTP. One that is retrained in place is rolled out."""
-    if not (run or imputer):
-        raise InputError("There is nothing to serve. Give a RUN, --imputer IMPUTER, or both.")
+    from raysys.serving.arguments import Arguments
+
+    arguments = Arguments.checked({"run": run, "imputer": imputer, "timeout": timeout})
+
     from raysys.serving.guard import is_loopback, read_token
 
     read_token(None if is_loopback(host) else f"--host {host}")
 
     from raysys.pipeline.display import Display
-    from raysys.serving.app import Arguments
     from raysys.serving.local import serve_locally
 
-    arguments = Arguments.checked({"run": run, "imputer": imputer, "timeout": timeout})
     serve_locally(arguments, host, port, Display(), dashboard=dashboard)

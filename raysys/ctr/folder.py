@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import ClassVar
 
-from pydantic import BaseModel
+from pydantic import BaseModel, field_validator
 
 from raysys.ctr.settings import LlmSettings
 from raysys.errors import InputError
@@ -37,6 +37,12 @@ class LlmCard(BaseModel, frozen=True):
     settings: LlmSettings
     weight: float | None
     """The weight of the correction; None where the score is the model's own answer."""
+
+    @field_validator("settings", mode="before")
+    @classmethod
+    def _stored_without_a_scope(cls, settings: object) -> object:
+        """Such an adapter was trained on every token, whatever the default is."""
+        return {"lora_tokens": "all"} | settings if isinstance(settings, dict) else settings
 
 
 class Manifest(Sealed, frozen=True):

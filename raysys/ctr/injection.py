@@ -97,7 +97,7 @@ class InjectedLlm(nn.Module):
 
     @classmethod
     def load(cls, path: Path, source: Pretrained, settings: LlmSettings, token_width: int) -> Self:
-        model = cls(Backbone(source, settings, training=False), token_width)
+        model = cls(Backbone(source, settings, training=False, plain_lines=settings.plain_lines), token_width)
         model.restore(path)
         model.backbone.freeze(settings.cache_mib)
         return model.eval()

@@ -11,6 +11,8 @@ from raysys.training.settings import LoopSettings
 class LlmSettings(BackboneSettings, LoopSettings):
     layout: Literal["masked", "flat"] = "masked"
     """`masked` computes a history line once for all questions that read it; `flat` is the paper's prompt."""
+    lora_tokens: Literal["questions", "all"] = "questions"
+    """What LoRA acts on in the masked layout. Lines that it leaves alone are cached in training too."""
     score: Literal["correction", "answer"] = "correction"
     """`correction` adds a learned, shrunk term to the expert's logit; `answer` is Yes against No."""
     teacher: float = Field(0.75, ge=0, le=1)
@@ -29,3 +31,7 @@ class LlmSettings(BackboneSettings, LoopSettings):
     """`rank` and `recommend` ask it about this many of the expert's best items."""
     batch_size: PositiveInt = 16
     anneal: bool = True
+
+    @property
+    def plain_lines(self) -> bool:
+        return self.lora_tokens == "questions" and self.layout == "masked"

@@ -114,8 +114,11 @@ def tuning_task(
 ) -> TuningTask:
     """The task's settings have the flat layout if the backbone cannot be trusted with a mask."""
     torch.manual_seed(seed)
-    model = InjectedLlm(Backbone(source, settings, training=True), train.advice.token.shape[1])
+    backbone = Backbone(source, settings, training=True, plain_lines=settings.plain_lines)
+    model = InjectedLlm(backbone, train.advice.token.shape[1])
     if settings.layout == "masked" and not obeys_mask(model.backbone):
         settings = settings.model_copy(update={"layout": "flat"})
+    if settings.plain_lines:
+        backbone.start_cache(settings.cache_mib)
     model.adapt(train.advice.token)
     return TuningTask(model, model.prompter(store, settings), settings, train, validation)

@@ -58,7 +58,7 @@ def microseconds(
 def readable(table: Table, header: str, order: str) -> int:
     """How many cells are times. Addresses and version numbers only look like dates."""
     readings = [microseconds(table, header, each) for each in (ORDERS if order == "auto" else [order])]
-    return max(one(table.db, f"SELECT count({reading}) FROM {table.name}")[0] for reading in readings)
+    return max(int(one(table.db, f"SELECT count({reading}) FROM {table.name}")[0]) for reading in readings)
 
 
 def years(table: Table, header: str, order: str, remedy: str = "") -> str | None:

@@ -5,7 +5,7 @@ import zipfile
 from datetime import date, time
 from pathlib import Path
 
-from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
 from raysys.data import limits
 from raysys.data.roles import matching
@@ -27,8 +27,8 @@ def as_csv(path: Path, source: str, sheet: str | None, scratch: Path) -> Path:
                     "Save it as CSV."
                 )
         with path.open("rb") as file, target.open("w", encoding="utf-8", newline="") as out:
-            book = CalamineWorkbook.from_filelike(file, load_merged_cells=False)
-            cells = book.get_sheet_by_name(_chosen(book, source, sheet))
+            book = CalamineWorkbook.from_filelike(file)
+            cells = _chosen(book, source, sheet)
             csv.writer(out).writerows(map(_text, row) for row in cells.to_python())
     except (CalamineError, zipfile.BadZipFile) as error:
         raise InputError(
@@ -38,19 +38,19 @@ def as_csv(path: Path, source: str, sheet: str | None, scratch: Path) -> Path:
     return target
 
 
-def _chosen(book: CalamineWorkbook, source: str, sheet: str | None) -> str:
-    if sheet:
-        if found := matching(book.sheet_names, [sheet]):
-            return found[0]
-        raise InputError(f"{source} has no sheet {sheet}. {suggestion(sheet, book.sheet_names)}")
+def _chosen(book: CalamineWorkbook, source: str, sheet: str | None) -> CalamineSheet:
     names = [each.name for each in book.sheets_metadata if each.visible == SheetVisibleEnum.Visible]
-    if len(names) > 1:
-        # A sheet of notes has one column.
-        sheets = zip(names, map(book.get_sheet_by_name, names), strict=True)
-        names = [name for name, cells in sheets if min(cells.height, cells.width) > 1] or names[:1]
-    if len(names) > 1:
+    if sheet and not (names := matching(book.sheet_names, [sheet])[:1]):
+        raise InputError(f"{source} has no sheet {sheet}. {suggestion(sheet, book.sheet_names)}")
+    sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names or book.sheet_names[:1]]
+    # A sheet of notes has one column.
+    tables = [cells for cells in sheets if min(cells.height, cells.width) > 1] or [
+        max(sheets, key=lambda cells: cells.height)
+    ]
+    if len(tables) > 1:
+        names = [cells.name for cells in tables]
         raise InputError(f"{source} has the sheets {', '.join(names)}. Name one, as in {source}#{names[0]}.")
-    return (names or book.sheet_names)[0]
+    return tables[0]
 
 
 def _text(cell: object) -> object:

@@ -17,7 +17,7 @@ from raysys.features.store import FeatureStore
 from raysys.features.subgraphs import subgraphs
 from raysys.metrics.scores import measure_all
 from raysys.training.hardware import best_device
-from raysys.training.loop import Outcome, fit
+from raysys.training.loop import Outcome, RowByRow, fit
 from raysys.training.monitor import Monitor
 from raysys.training.team import Team
 from raysys.training.weights import assign
@@ -28,17 +28,12 @@ SCALING_SAMPLES = 20_000
 
 
 @dataclass
-class ExpertTask:
+class ExpertTask(RowByRow):
     model: Expert
     store: FeatureStore
     train: Samples
     validation: Samples
     name: str = "expert"
-    tokens: int = 0
-
-    @property
-    def unit_sizes(self) -> Array:
-        return np.ones(len(self.train), np.int64)
 
     def losses(self, units: Array) -> Iterator[Tensor]:
         samples, device = self.train[units], self.model.device

@@ -3,9 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import nnls
+from scipy.optimize import isotonic_regression, nnls
 from scipy.sparse import csr_array
-from sklearn.isotonic import isotonic_regression
 
 from raysys.arrays import Array
 from raysys.impute.fields import Field
@@ -76,4 +75,4 @@ def confidence_curve(field: Field, signal: Array, credit: Array) -> tuple[list[f
     groups = np.array_split(np.argsort(signal), np.clip(len(signal) // CELLS_PER_POINT, 1, CURVE_POINTS))
     levels = [float(signal[group].mean()) for group in groups]
     credits = np.array([(credit[group].sum() + 0.5) / (len(group) + 1) for group in groups])
-    return levels, (credits if field.numeric else isotonic_regression(credits)).tolist()
+    return levels, (credits if field.numeric else isotonic_regression(credits).x).tolist()

@@ -16,7 +16,7 @@ from raysys.impute.beliefs import choose
 from raysys.impute.dtypes import WIDER, is_opaque, is_text
 from raysys.impute.fields import Field
 from raysys.impute.grid import Grid
-from raysys.impute.methods import METHODS
+from raysys.impute.methods import classical
 from raysys.impute.methods.state import State
 from raysys.impute.parsing import find_column, unique_names
 from raysys.impute.settings import ImputeSettings
@@ -136,7 +136,7 @@ class Filler:
         if method == "llm":
             return self._model.believe(grid, target)
         folds = self.states[method]
-        return np.asarray(sum(METHODS[method].believe(state, grid, target) for state in folds) / len(folds))
+        return np.asarray(sum(classical(method).believe(state, grid, target) for state in folds) / len(folds))
 
     def _fill(self, grid: Grid, target: int) -> tuple[Array, Array]:
         plan, field = self.plans[target], self.fields[target]

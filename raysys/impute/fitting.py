@@ -10,12 +10,11 @@ from raysys.errors import InputError
 from raysys.impute.beliefs import blend, choose, confidence_curve, judge
 from raysys.impute.filler import Filler, Plan, holes_in
 from raysys.impute.grid import Grid
-from raysys.impute.methods import METHODS
+from raysys.impute.methods import BLENDED, classical
 from raysys.impute.parsing import learn_fields
 from raysys.impute.settings import ImputeSettings
 from raysys.training.monitor import Monitor
 
-BLENDED = ("mean", "knn", "iterative", "trees", "lookup")
 FOLDS = 5
 HELD_ROWS = 3_000
 """A larger table has one fold, of at most this many rows."""
@@ -70,7 +69,7 @@ class _Fitting:
         filler, parts = self.filler, [self._parts(held) for held in self.folds]
         for done, method in enumerate(methods):
             self.monitor.progress("impute: fitting", done, len(methods), method)
-            filler.states[method] = [METHODS[method].fit(train, held, targets) for train, held in parts]
+            filler.states[method] = [classical(method).fit(train, held, targets) for train, held in parts]
         for target in targets:
             rows = np.intersect1d(np.concatenate(self.folds), self.grid.observed(target))
             if not len(rows):
@@ -120,8 +119,8 @@ class _Fitting:
         beliefs = {method: self._held_belief(method, rows, target) for method in {"mean", *plan.weights}}
         beliefs["llm"], share = self.filler.believe("llm", self.grid[rows], target), 1.0
         if self.filler.settings.method == "auto":
-            classical = sum(weight * beliefs[method] for method, weight in plan.weights.items())
-            share = blend([np.asarray(classical), beliefs["llm"]], self.grid.cells[target][rows])[1]
+            others = sum(weight * beliefs[method] for method, weight in plan.weights.items())
+            share = blend([np.asarray(others), beliefs["llm"]], self.grid.cells[target][rows])[1]
         weights = {method: weight * (1 - share) for method, weight in plan.weights.items()} | {"llm": share}
         return self._plan(target, rows, beliefs, weights) if share else plan
 
@@ -134,7 +133,7 @@ class _Fitting:
             (np.intersect1d(held, rows) for held in self.folds), self.filler.states[method], strict=True
         )
         return np.vstack(
-            [METHODS[method].believe(state, self.grid[some], target) for some, state in parts if len(some)]
+            [classical(method).believe(state, self.grid[some], target) for some, state in parts if len(some)]
         )
 
     def _plan(self, target: int, rows: Array, beliefs: dict[str, Array], weights: dict[str, float]) -> Plan:

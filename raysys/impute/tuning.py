@@ -19,7 +19,7 @@ from raysys.impute.settings import ImputeSettings
 from raysys.knowledge.pretrained import Pretrained
 from raysys.llm.backbone import Backbone
 from raysys.llm.mask_check import obeys_mask
-from raysys.training.loop import fit
+from raysys.training.loop import RowByRow, fit
 from raysys.training.monitor import Monitor
 from raysys.training.team import Team
 from raysys.training.weights import snapshot
@@ -29,17 +29,12 @@ CHECKED_ROWS = 48
 
 
 @dataclass
-class RowTask:
+class RowTask(RowByRow):
     model: RowModel
     targets: list[int]
     train: Grid
     held: Grid
     name: str = "impute"
-    tokens: int = 0
-
-    @property
-    def unit_sizes(self) -> Array:
-        return np.ones(len(self.train), np.int64)
 
     def losses(self, units: Array) -> Iterator[Tensor]:
         return self._losses(self.train[units])

@@ -6,6 +6,7 @@ each with the few keys that it can see, and only the questions attend over the w
 Shapes: T tokens, H heads, D head width, N blocks, L tokens in a block, K keys of a block, Q question tokens.
 """
 
+from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any, NamedTuple, Self
 
@@ -18,7 +19,6 @@ from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
 
 from raysys.arrays import Array
-from raysys.llm.line_cache import Visit
 
 NAME = "raysys_blocks"
 BLOCK = 32
@@ -55,11 +55,11 @@ def _attend(
     value: Tensor,
     attention_mask: Tensor | None,
     blocks: Blocks | None = None,
-    visit: Visit | None = None,
+    with_cached: Callable[[nn.Module, Tensor, Tensor], list[Tensor]] | None = None,
     **options: Any,
 ) -> tuple[Tensor, None]:
-    if visit:
-        key, value = visit.completed(key), visit.completed(value)
+    if with_cached:
+        key, value = with_cached(module, key, value)
     with sdpa_kernel(KERNELS) if query.is_cuda else nullcontext():
         return _by_blocks(module, query, key, value, attention_mask, blocks, **options)
 

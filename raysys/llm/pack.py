@@ -34,6 +34,17 @@ class Pack(NamedTuple):
     header: int = 0
     first_question: int = 0
 
+    def lines_alone(self) -> Pack:
+        """A masked pack without its questions."""
+        assert self.positions_T is not None
+        assert self.visible_TT is not None
+        kept = slice(self.first_question)
+        return self._replace(
+            ids_BT=self.ids_BT[:, kept],
+            positions_T=self.positions_T[kept],
+            visible_TT=self.visible_TT[kept, kept],
+        )
+
 
 def flat_pack(questions: Sequence[Question]) -> Pack:
     """One question a row. Padding comes last, where no causal model, with attention or without, sees it."""

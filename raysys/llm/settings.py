@@ -30,6 +30,6 @@ class BackboneSettings(Section):
     gradient_checkpointing: bool = False
     """Compute activations again in the backward pass, to save memory."""
     cache_mib: NonNegativeInt = 1024
-    """The most memory that scoring keeps the keys and values of history lines in."""
+    """The most memory for keeping the keys and values of history lines."""
     pack_tokens: PositiveInt = 1536
     """About how many tokens go through the model at once."""

@@ -8,20 +8,15 @@ import pyarrow as pa
 import ray.data
 
 from raysys.errors import InputError
+from raysys.pipeline.blocks import Work
 from raysys.pipeline.capacity import Pool
-from raysys.pipeline.display import Display
-
-type Work = Callable[[pa.Table], pa.Table]
 
 _ERROR = "input_error"
 
 
-def map_blocks(
-    title: str, make_work: Callable[[], Work], blocks: list[pa.Table], pool: Pool, display: Display
+def through_actors(
+    title: str, make_work: Callable[[], Work], blocks: list[pa.Table], pool: Pool
 ) -> Iterator[pa.Table]:
-    """Yield each block's result, in any order. The first column of a result names the block's rows."""
-    total, done = sum(map(len, blocks)), 0
-    display.progress(title, 0, total)
     dataset = ray.data.from_arrow(blocks)
     dataset.set_name(title)
     # Ray Data takes busy actors for a reason to add nodes, which this pool could not use.
@@ -41,8 +36,6 @@ def map_blocks(
         assert isinstance(result, pa.Table)
         if _ERROR in result.column_names:
             raise InputError(result[_ERROR][0].as_py())
-        done += len(result.column(0).unique())
-        display.progress(title, done, total)
         yield result
 
 

@@ -12,6 +12,7 @@ from raysys.ctr.predictor import Predictor, Scorer
 from raysys.data.pairs import parse_pairs
 from raysys.data.tables import read_table
 from raysys.errors import InputError
+from raysys.pipeline.blocks import Work, map_blocks
 from raysys.pipeline.cluster import Cluster
 from raysys.pipeline.display import Display
 from raysys.pipeline.settings import RaySettings
@@ -73,7 +74,8 @@ class Batch:
         predictor = self.job.predictor()
         users = pa.table({"user": predictor.store.user_names["id"][1:] if user is None else [user]})
         users = users.append_column("row", pa.array(np.arange(len(users))))
-        cascade = predictor.llm.card.settings.cascade if predictor.llm else 0
+        card = predictor.manifest.llm
+        cascade = max(card.settings.cascade, k if card.weight is None else 0) if card else 0
         cost = RECOMMEND_COST + cascade * self._llm_cost(predictor)
         return self._run("recommend", partial(_recommend, k), users, predictor, cost).drop_columns("row")
 
@@ -90,23 +92,16 @@ class Batch:
             self.display.stage(title),
             Cluster(self.address, settings, self.log, self.display) as cluster,
         ):
-            if len(rows) and (cluster.address or len(rows) * cost >= LARGE):
-                from raysys.pipeline.actors import map_blocks
-
+            if on_ray := bool(len(rows) and (cluster.address or len(rows) * cost >= LARGE)):
                 cluster.require_shared(self.job.model, written=False)
-                work = partial(_load, step, self.job)
-                results = list(map_blocks(title, work, blocks, cluster.connect(), self.display))
-            else:
-                results = []
-                for index, block in enumerate(blocks):
-                    self.display.progress(title, index * size, len(rows))
-                    results.append(step(predictor, self.job.scorer, block))
+            work = partial(_work, step, self.job, None if on_ray else predictor)
+            results = list(map_blocks(title, work, blocks, cluster, on_ray=on_ray))
         table = pa.concat_tables(results)
         return table.take(pc.sort_indices(table["row"]))
 
 
-def _load(step: Step, job: Job) -> Callable[[pa.Table], pa.Table]:
-    return partial(step, job.predictor(), job.scorer)
+def _work(step: Step, job: Job, opened: Predictor | None) -> Work:
+    return partial(step, opened or job.predictor(), job.scorer)
 
 
 def _score(predictor: Predictor, scorer: Scorer | None, pairs: pa.Table) -> pa.Table:

@@ -62,6 +62,12 @@ class Cluster(ExitStack):
     def joined(self) -> bool:
         return self.address not in (None, "local")
 
+    @property
+    def asked_for(self) -> bool:
+        """Whether the user has a Ray, or settings for one. Otherwise a small job does without."""
+        running = "ray" in sys.modules and sys.modules["ray"].is_initialized()
+        return bool(self.address or running or self.settings != RaySettings())
+
     def connect(self) -> Pool:
         if self._pool is None:
             from raysys.pipeline.gauges import Gauges

@@ -20,7 +20,7 @@ from raysys.pipeline.settings import Settings
 from raysys.storage import Place
 
 KNOWN_TEXTS = "known.safetensors"
-_ADAPTER = {"lora_rank", "lora_alpha", "lora_targets", "score", "layout"}
+_ADAPTER = {"lora_rank", "lora_alpha", "lora_targets", "lora_tokens", "score", "layout"}
 
 
 @dataclass(frozen=True)

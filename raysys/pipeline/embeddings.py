@@ -11,9 +11,8 @@ from raysys.arrays import Array, map_arrays, save_arrays
 from raysys.ctr.folder import REDUCTION, TEXTS, EncoderCard
 from raysys.errors import InputError
 from raysys.knowledge.reduction import Reduction
-from raysys.pipeline.actors import Work, map_blocks
+from raysys.pipeline.blocks import Work, map_blocks
 from raysys.pipeline.cluster import Cluster
-from raysys.pipeline.display import Display
 from raysys.pipeline.earlier import KNOWN_TEXTS
 from raysys.pipeline.results import VECTORS
 
@@ -27,8 +26,9 @@ def embed_items(
     dimensions: int,
     earlier: Path | None,
     cluster: Cluster,
-    display: Display,
     out: Path,
+    *,
+    on_ray: bool,
 ) -> None:
     """`encoder` is None where no item has a text. An `earlier` model's PCA and vectors are kept."""
     if encoder is None:
@@ -41,7 +41,7 @@ def embed_items(
         known = dict(zip(before["digests"].tolist(), before["vectors"], strict=True))
     kept = np.array([digest in known for digest in digests.tolist()])
     wanted = np.array([bool(text) for text in texts]) & ~kept
-    raw = _embedded([texts[row] for row in np.flatnonzero(wanted)], encoder, cluster, display)
+    raw = _embedded([texts[row] for row in np.flatnonzero(wanted)], encoder, cluster, on_ray=on_ray)
     reduction = Reduction(**map_arrays(earlier / REDUCTION)) if earlier else Reduction.fit(raw, dimensions)
     vectors = reduction(raw.reshape(-1, len(reduction.centre)), wanted)
     if earlier and vectors.shape[1] != min(dimensions or len(reduction.centre), len(reduction.centre)):
@@ -53,13 +53,13 @@ def embed_items(
     save_arrays({"digests": digests}, out / TEXTS)
 
 
-def _embedded(texts: list[str], encoder: EncoderCard, cluster: Cluster, display: Display) -> Array:
+def _embedded(texts: list[str], encoder: EncoderCard, cluster: Cluster, *, on_ray: bool) -> Array:
     if not texts:
         return np.zeros(0, np.float32)
     table = pa.table({"text": sorted(set(texts), key=lambda text: (len(text), text))})
     blocks = [table.slice(start, BLOCK) for start in range(0, len(table), BLOCK)]
     found: dict[str, Array] = {}
-    for block in map_blocks("embeddings", partial(_embedder, encoder), blocks, cluster.connect(), display):
+    for block in map_blocks("embeddings", partial(_embedder, encoder), blocks, cluster, on_ray=on_ray):
         vectors = block["vector"].combine_chunks().flatten().to_numpy().reshape(len(block), -1)
         found |= dict(zip(block["text"].to_pylist(), vectors, strict=True))
     return np.stack([found[text] for text in texts])

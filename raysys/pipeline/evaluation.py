@@ -17,9 +17,8 @@ from raysys.data.schema import Split
 from raysys.expert.model import consult, load_expert
 from raysys.features.build import describe_queries
 from raysys.metrics.intervals import estimate, paired_gain
-from raysys.pipeline.actors import Work, map_blocks
+from raysys.pipeline.blocks import Work, map_blocks
 from raysys.pipeline.cluster import Cluster
-from raysys.pipeline.display import Display
 from raysys.pipeline.expert_scoring import EXPERT_ROWS, score_test_rows
 from raysys.pipeline.results import PREDICTIONS, SCORES
 from raysys.pipeline.sample_set import SampleSet
@@ -37,8 +36,9 @@ def evaluate(
     llm: tuple[Place, LlmCard] | None,
     settings: Settings,
     cluster: Cluster,
-    display: Display,
     out: Path,
+    *,
+    on_ray: bool,
 ) -> None:
     source = SampleSet(samples)
     store, rows = source.store, source.rows(Split.TEST)
@@ -53,9 +53,7 @@ def evaluate(
         )
         blocks = [pa.table({"row": drawn[start : start + BLOCK]}) for start in range(0, len(drawn), BLOCK)]
         work = partial(_reader, samples, expert, *llm, settings)
-        read = pa.concat_tables(map_blocks("evaluation", work, blocks, cluster.connect(), display)).sort_by(
-            "row"
-        )
+        read = pa.concat_tables(map_blocks("evaluation", work, blocks, cluster, on_ray=on_ray)).sort_by("row")
         some = np.searchsorted(rows, drawn)
         final[some], answer = (expit(read[name].to_numpy().astype(float)) for name in ("logit", "answer"))
         shared = _measured(

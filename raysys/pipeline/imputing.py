@@ -1,7 +1,6 @@
 """Fitting an imputer and filling a table: in this process when the job is small, else on Ray."""
 
 import secrets
-from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -17,35 +16,29 @@ from raysys.impute.folder import load_filler, save_filler
 from raysys.impute.parsing import unique_names
 from raysys.impute.settings import ImputeSettings
 from raysys.knowledge.pretrained import Pretrained
+from raysys.pipeline.blocks import Work, map_blocks
 from raysys.pipeline.bundles import Bundle, packed, unpack, written_by
 from raysys.pipeline.cluster import Cluster
-from raysys.pipeline.display import Display
+from raysys.pipeline.monitor import OwnMonitor
 from raysys.storage import Place
 from raysys.training.monitor import Monitor
-from raysys.training.team import Team
 
 LARGE_ROWS = 200_000
 BLOCK = 20_000
 
 
 @dataclass
-class Imputing(Monitor):
+class Imputing:
     cluster: Cluster
-    display: Display
     shared: Place
     """Where a cluster's workers may keep checkpoints."""
-
-    def progress(
-        self, title: str, done: int, total: int, note: str = "", figures: Mapping[str, float] | None = None
-    ) -> None:
-        self.display.progress(title, done, total, note, figures)
 
     def fit(
         self, table: pa.Table, settings: ImputeSettings, seed: int, only: list[int] | None, out: Path
     ) -> None:
         """Write an imputer to the new folder `out`."""
         if settings.method not in ("auto", "llm") or not self._on_ray(table):
-            _fit(table, settings, seed, only, {}, out, self)
+            _fit(table, settings, seed, only, {}, out, OwnMonitor(self.cluster.display))
             return
         from raysys.pipeline.trainer import run_workers
 
@@ -65,17 +58,16 @@ class Imputing(Monitor):
         parts = [rows[start : start + BLOCK] for start in range(0, len(rows), BLOCK)]
         names, plain = table.column_names, table.rename_columns([f"c{n}" for n in range(table.num_columns)])
         blocks = [plain.take(part).add_column(0, "row", pa.array(part)) for part in parts]
-        if blocks and self._on_ray(table):
-            from raysys.pipeline.actors import map_blocks
-
-            work = partial(_sent_filler, packed(folder), names)
-            results = list(map_blocks("impute: filling", work, blocks, self.cluster.connect(), self.display))
-        else:
-            results, fill = [], _filler(load_filler(folder), names)
-            for done, block in enumerate(blocks):
-                self.progress("impute: filling", done * BLOCK, len(rows))
-                results.append(fill(block))
-        return _gathered(results, table.num_columns) if results else {}
+        if not blocks:
+            return {}
+        on_ray = self._on_ray(table)
+        work = (
+            partial(_sent_filler, packed(folder), names)
+            if on_ray
+            else lambda: _filler(load_filler(folder), names)
+        )
+        results = map_blocks("impute: filling", work, blocks, self.cluster, on_ray=on_ray)
+        return _gathered(list(results), table.num_columns)
 
     def _on_ray(self, table: pa.Table) -> bool:
         settings = self.cluster.settings
@@ -100,19 +92,19 @@ def _fit(
         unpack(model, Path(folder))
         here = settings.model_copy(update={"model": f"{folder}/model"}) if model else settings
         filler = fit_filler(table, here, seed, monitor, only)
-        if Team.current().rank == 0:
+        if monitor.leads:
             save_filler(
                 replace(filler, settings=filler.settings.model_copy(update={"model": settings.model})), out
             )
 
 
-def _sent_filler(bundle: Bundle, names: list[str]) -> Callable[[pa.Table], pa.Table]:
+def _sent_filler(bundle: Bundle, names: list[str]) -> Work:
     with TemporaryDirectory(prefix="raysys-") as folder:
         unpack(bundle, Path(folder))
         return _filler(load_filler(folder).load(), names)
 
 
-def _filler(filler: Filler, names: list[str]) -> Callable[[pa.Table], pa.Table]:
+def _filler(filler: Filler, names: list[str]) -> Work:
     """A block's result has its rows, and a value and a confidence for each column, null where none is due."""
 
     def fill(block: pa.Table) -> pa.Table:

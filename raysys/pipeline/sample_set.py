@@ -70,10 +70,11 @@ class SampleSet:
         rows = self.rows(split, since)
         return np.sort(rows[draw_runs(self.queries["user"][rows], count, run_length, seed)])
 
-    def write_shard(self, start: int, stop: int) -> None:
-        """The samples of `stored[start:stop]`. Writing one again changes nothing."""
+    def write_shard(self, start: int, stop: int) -> int:
+        """Store the samples of `stored[start:stop]`, and count them. Writing one again changes nothing."""
         with self._shard(start).published() as draft:
             describe_queries(self.store, self.queries, self.stored[start:stop]).write(draft)
+        return stop - start
 
     def shard_starts(self) -> list[int]:
         return [int(name[5:-8]) for name in self.place.entries() if name.startswith("part-")]

@@ -1,11 +1,13 @@
-"""The samples' features, sharded by user on Ray Data."""
+"""The samples' features, sharded by user: on Ray Data, or on this process's threads."""
 
+import os
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
-import ray.data
+from threadpoolctl import threadpool_limits
 
 from raysys.arrays import Array, run_starts
 from raysys.features.build import describe_queries
@@ -17,24 +19,34 @@ from raysys.storage import Place
 SHARD_ROWS = 200_000
 
 
-def make_shards(cluster: Cluster, folder: Place) -> None:
+def make_shards(cluster: Cluster, folder: Place, *, on_ray: bool) -> None:
     source, display = SampleSet(folder), cluster.display
     users, count = source.queries["user"][source.stored], cluster.settings.shards
     # Compiled here once, this machine's workers find it in numba's cache.
     describe_queries(source.store, source.queries, slice(1))
-    cuts = shard_cuts(users, -(-len(users) // SHARD_ROWS) if count == "auto" else count)
+    size = SHARD_ROWS if on_ray else SHARD_ROWS // 4
+    cuts, done = shard_cuts(users, -(-len(users) // size) if count == "auto" else count), 0
+    display.progress("samples", 0, len(users))
+    for rows in _on_ray(cluster, folder, cuts) if on_ray else _on_threads(source, cuts):
+        display.progress("samples", done := done + rows, len(users))
+    if source.shard_starts() != cuts[:-1]:
+        raise RuntimeError(f"The shards in {folder} are not those that the workers wrote.")
+
+
+def _on_ray(cluster: Cluster, folder: Place, cuts: list[int]) -> Iterator[int]:
     cluster.connect()
+    import ray.data
+
     shards = [{"start": start, "stop": stop} for start, stop in pairwise(cuts)]
     dataset = ray.data.from_items(shards, override_num_blocks=len(shards))
     dataset.set_name("samples")
-    done = 0
-    display.progress("samples", 0, len(users))
     results = dataset.map_batches(describe_samples, fn_args=[folder], batch_size=None)  # type: ignore[arg-type]
-    for result in results.iter_rows():
-        done += result["rows"]
-        display.progress("samples", done, len(users))
-    if source.shard_starts() != cuts[:-1]:
-        raise RuntimeError(f"The shards in {folder} are not those that the workers wrote.")
+    return (result["rows"] for result in results.iter_rows())
+
+
+def _on_threads(source: SampleSet, cuts: list[int]) -> Iterator[int]:
+    with threadpool_limits(1), ThreadPoolExecutor(os.process_cpu_count()) as threads:
+        yield from threads.map(source.write_shard, cuts[:-1], cuts[1:])
 
 
 def shard_cuts(users: Array, count: int) -> list[int]:
@@ -48,5 +60,4 @@ def describe_samples(shards: Any, folder: Place) -> Iterator[dict[str, Array]]:
     steady_folder(leave=True)
     source = SampleSet(folder)
     for start, stop in zip(shards["start"], shards["stop"], strict=True):
-        source.write_shard(start, stop)
-        yield {"rows": np.array([stop - start])}
+        yield {"rows": np.array([source.write_shard(start, stop)])}

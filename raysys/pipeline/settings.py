@@ -17,8 +17,10 @@ from raysys.features.settings import FeatureSettings
 from raysys.impute.settings import ImputeSettings, Method
 from raysys.knowledge.settings import KnowledgeSettings
 from raysys.section import Section
+from raysys.training.monitor import Monitor
 
 PRESETS = ("cpu", "gpu", "paper")
+MAX_FILE = 2**20
 
 
 class RaySettings(Section):
@@ -32,7 +34,7 @@ class RaySettings(Section):
     """Into how many groups of users the samples are cut. Results do not depend on it."""
     retries: NonNegativeInt = 5
     """How often training starts again, from its checkpoint, after a worker or its node has died."""
-    checkpoint_seconds: PositiveFloat = 60.0
+    checkpoint_seconds: PositiveFloat = Monitor.checkpoint_seconds
     """How much training a checkpoint is saved after."""
     dashboard: bool = False
     """Start the dashboard with a private Ray."""
@@ -108,11 +110,17 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
 
 def _read(path: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(path.read_text("utf-8-sig"))
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(MAX_FILE + 1)
+        if len(text) <= MAX_FILE:
+            return tomllib.loads(text)
     except OSError as error:
         raise InputError(f"The settings file {path} cannot be read: {error.strerror}.") from None
     except ValueError as error:
         raise InputError(f"The settings file {path} is not TOML in UTF-8: {error}.") from None
+    except RecursionError:
+        raise InputError(f"The settings file {path} is nested too deeply.") from None
+    raise InputError(f"The settings file {path} is larger than 1 MiB. Check that it is the right file.")
 
 
 def _dotted(table: Mapping[str, Any], prefix: str = "") -> Iterable[tuple[str, Any]]:

@@ -21,6 +21,7 @@ from raysys.pipeline.cluster import Cluster
 from raysys.pipeline.earlier import Earlier, read_roster, write_start
 from raysys.pipeline.export import Parts
 from raysys.pipeline.holdout import Holdout
+from raysys.pipeline.monitor import OwnMonitor
 from raysys.pipeline.results import CARD, VECTORS
 from raysys.pipeline.run_folder import RunFolder
 from raysys.pipeline.sample_set import SampleSet
@@ -30,6 +31,7 @@ from raysys.storage import Place
 if TYPE_CHECKING:
     from raysys.pipeline.trainer import Job
 
+LARGE_EVENTS = 1_000_000
 # Settings of the language model that its training does not read.
 _AFTER_TRAINING = {"test_samples", "scoring_precision", "cascade", "cache_mib"}
 
@@ -44,19 +46,29 @@ class Stages:
     run: RunFolder
     cluster: Cluster
     settings: Settings
+    large: bool = False
+
+    @property
+    def on_ray(self) -> bool:
+        """Whether workers run the models. Only a worker can be kept off a GPU that it was not given."""
+        import torch
+
+        return self.large or self.cluster.asked_for or torch.cuda.is_available()
 
     def data(self, data: str) -> Place:
         def build(out: Path) -> None:
             prepare(data, self.settings.data, out)
 
-        return self.run.stage("data", [fingerprint(data, self.settings.data)], build)
+        folder = self.run.stage("data", [fingerprint(data, self.settings.data)], build)
+        self.large = Summary.load(folder.fetch()).interactions > LARGE_EVENTS
+        return folder
 
     def impute(self, data: Place) -> Place:
         def build(out: Path) -> None:
             from raysys.pipeline.impute_stage import impute_features
             from raysys.pipeline.imputing import Imputing
 
-            imputing = Imputing(self.cluster, self.run.display, self.run.place / "stages")
+            imputing = Imputing(self.cluster, self.run.place / "stages")
             impute_features(data.fetch(), self.settings, imputing, out)
 
         return self.run.stage("impute", [data, self.settings.impute.model_dump()], build)
@@ -93,7 +105,7 @@ class Stages:
             from raysys.pipeline.embeddings import embed_items
 
             earlier = start.fetch() if start else None
-            embed_items(texts, encoder, dimensions, earlier, self.cluster, self.run.display, out)
+            embed_items(texts, encoder, dimensions, earlier, self.cluster, out, on_ray=self.on_ray)
 
         model = encoder and [encoder.source.fingerprint(), encoder.bits, dimensions]
         return self.run.stage("embeddings", [digest(texts), model, start], build)
@@ -114,7 +126,7 @@ class Stages:
         def finish(draft: Place) -> None:
             from raysys.pipeline.sampling import make_shards
 
-            make_shards(self.cluster, draft)
+            make_shards(self.cluster, draft, on_ray=self.large or self.cluster.asked_for)
 
         # By content: a file that was only saved another way changes nothing from here on.
         tables = [content_digest(path) for path in sorted(folder.glob("*.parquet"))]
@@ -151,7 +163,7 @@ class Stages:
         def build(out: Path) -> None:
             from raysys.pipeline.evaluation import evaluate
 
-            evaluate(samples, expert, llm, self.settings, self.cluster, self.run.display, out)
+            evaluate(samples, expert, llm, self.settings, self.cluster, out, on_ray=self.on_ray)
 
         read = llm and [_trained(llm[0]), self.settings.llm.test_samples, self.settings.llm.scoring_precision]
         return self.run.stage("evaluation", [_trained(expert), read], build)
@@ -184,8 +196,11 @@ class Stages:
 
     def _training(self, name: str, inputs: list[object], job: Callable[[], Job]) -> Place:
         def build(out: Path) -> None:
+            checkpoints = self.run.checkpoints(name, inputs)
+            if not self.on_ray:
+                return job()(out, OwnMonitor(self.run.display, checkpoints))
             from raysys.pipeline.trainer import run_workers
 
-            run_workers(job(), self.cluster, self.run.checkpoints(name, inputs), out)
+            return run_workers(job(), self.cluster, checkpoints, out)
 
         return self.run.stage(name, inputs, build)

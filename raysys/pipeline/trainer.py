@@ -24,14 +24,13 @@ from raysys.pipeline.display import Display
 from raysys.pipeline.rendezvous import torch_config
 from raysys.pipeline.signals import signals_kept
 from raysys.storage import Place
-from raysys.training.monitor import Monitor
+from raysys.training.monitor import CHECKPOINT, Monitor
 
 type Job = Callable[[Path, Monitor], None]
 """The first worker writes its results into the folder."""
 
 PROGRESS_SECONDS = 0.5
 PATIENCE_SECONDS = 120
-CHECKPOINT = "state.pt"
 
 
 def run_workers(job: Job, cluster: Cluster, checkpoints: Place, out: Path) -> None:

@@ -4,27 +4,18 @@ import os
 from typing import Any
 
 import ray
-from pydantic import PositiveFloat
 from ray import serve
 
 from raysys.ctr import folder as models
-from raysys.errors import InputError
-from raysys.section import Section
+from raysys.serving.arguments import Arguments
 from raysys.serving.deployments import Expert, Imputer, Llm
 from raysys.serving.guard import read_token
 from raysys.serving.ingress import RETRY_AFTER, Api, Offer
 from raysys.serving.worker import CALLERS
 from raysys.storage import Place
 
-TIMEOUT = 30.0
 # A private Ray's GPU has room for both language models twice, as a rollout needs.
 GPU_SHARE = 0.25
-
-
-class Arguments(Section):
-    run: str | None = None
-    imputer: str | None = None
-    timeout: PositiveFloat = TIMEOUT
 
 
 def build(arguments: dict[str, Any]) -> serve.Application:
@@ -37,8 +28,6 @@ def application(arguments: Arguments, *, private: bool) -> serve.Application:
 
     All four deployments always exist, so that one config fits every model. An unused one has no replica.
     """
-    if not (arguments.run or arguments.imputer):
-        raise InputError("There is nothing to serve. Give a run, an imputer or both.")
     model = models.locate_model(arguments.run) if arguments.run else None
     imputer = Place.of(arguments.imputer) if arguments.imputer else None
     card = models.Manifest.open(model.fetch()).llm if model else None

@@ -21,7 +21,8 @@ from raysys.pipeline.cluster import Cluster
 from raysys.pipeline.display import Display
 from raysys.pipeline.settings import RaySettings
 from raysys.pipeline.signals import signals_kept
-from raysys.serving.app import Arguments, application
+from raysys.serving.app import application
+from raysys.serving.arguments import Arguments
 from raysys.storage import Place
 
 APPLICATION = "raysys"

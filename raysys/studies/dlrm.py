@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from raysys.arrays import Array
 from raysys.impute.grid import REACH, Grid
-from raysys.training.loop import fit
+from raysys.training.loop import RowByRow, fit
 from raysys.training.monitor import Monitor
 from raysys.training.settings import LoopSettings
 from raysys.training.team import Team
@@ -59,7 +59,7 @@ class Dlrm(nn.Module):
 
 
 @dataclass
-class _Task:
+class _Task(RowByRow):
     model: Dlrm
     grid: Grid
     target: Array
@@ -67,11 +67,6 @@ class _Task:
     validation: Array
     binary: bool
     name: str = "study"
-    tokens: int = 0
-
-    @property
-    def unit_sizes(self) -> Array:
-        return np.ones(len(self.train), np.int64)
 
     def losses(self, units: Array) -> Iterator[Tensor]:
         yield self._loss(self.train[units])

@@ -11,7 +11,15 @@ from raysys.storage import Place
 
 # Raise it when a model changes. Its trials are then run again.
 VERSION = 1
-_RUN_ONLY = {"revision", "train_samples", "validation_samples", "test_samples", "cascade", "minutes"}
+_RUN_ONLY = {
+    "revision",
+    "train_samples",
+    "validation_samples",
+    "test_samples",
+    "cascade",
+    "minutes",
+    "lora_tokens",
+}
 
 
 class Order(NamedTuple):

@@ -44,7 +44,7 @@ def number_format(precision: Precision, device: torch.device) -> torch.dtype:
 def use_fast_linears(model: nn.Module) -> None:
     """Run a frozen model's float32 linear layers through oneDNN, for inference on x86.
 
-    PyTorch gives float32 to MKL, which uses AVX-512 on Intel's processors only.
+    PyTorch gives float32 to MKL, which uses AVX-512 on Intel's processors only, and is slow on few rows.
     """
     if not (torch.backends.mkldnn.is_available() and torch.cpu.get_capabilities().get("avx2")):
         return

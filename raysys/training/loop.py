@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Sized
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -43,6 +43,17 @@ class Task(Protocol):
 
     def validate(self, team: Team) -> dict[str, float]:
         """Validation metrics, the same on every worker. The lowest `logloss` wins."""
+
+
+class RowByRow:
+    """The base of a task whose units are the rows of `train`."""
+
+    train: Sized
+    tokens = 0
+
+    @property
+    def unit_sizes(self) -> Array:
+        return np.ones(len(self.train), np.int64)
 
 
 @dataclass

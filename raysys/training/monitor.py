@@ -3,11 +3,15 @@
 from collections.abc import Mapping
 from typing import Any
 
+CHECKPOINT = "state.pt"
+
 
 class Monitor:
-    """Shows nothing and keeps no checkpoint. The pipeline's subclass does both."""
+    """Shows nothing and keeps no checkpoint. The pipeline's subclasses do both."""
 
     checkpoint_seconds = 60.0
+    leads = True
+    """Whether this is the first of the workers, which writes the results."""
 
     def progress(
         self, title: str, done: int, total: int, note: str = "", figures: Mapping[str, float] | None = None

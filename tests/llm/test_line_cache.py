@@ -11,6 +11,7 @@ from raysys.llm.backbone import Backbone
 from raysys.llm.pack import Question, masked_pack
 from raysys.llm.settings import BackboneSettings
 from raysys.training.hardware import best_device
+from raysys.training.weights import trainable
 
 VECTORS = torch.randn(2, 64, generator=torch.Generator().manual_seed(0)).to(best_device()) / 10
 
@@ -46,7 +47,7 @@ def test_a_cache_that_overflows_changes_no_answer(frozen):
         torch.testing.assert_close(answer(cached, seed), answer(frozen(0), seed), atol=1e-4, rtol=0)
         sizes.append(len(cached.cache))
     assert min(np.diff(sizes)) < 0 == len(frozen(0).cache)
-    assert sum(table.nbytes for table in cached.cache.tables) == 2**20
+    assert cached.cache.nbytes == 2**20
 
 
 def test_a_line_is_computed_once(frozen):
@@ -67,3 +68,28 @@ def test_threads_can_share_a_cache(frozen):
     with ThreadPoolExecutor(4) as pool:
         found = list(pool.map(lambda seed: answer(cached, seed), range(24)))
     torch.testing.assert_close(found, [answer(plain, seed) for seed in range(24)], atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("checkpointing", [False, True])
+@pytest.mark.parametrize("architecture", ["llama", "gpt2"])
+def test_training_on_cached_lines_has_the_gradients_of_one_plain_pass(backbone, architecture, checkpointing):
+    def gradients(cache_mib, plain_lines=True):
+        torch.manual_seed(0)
+        source = Pretrained.find(backbone(architecture), None, "model")
+        settings = BackboneSettings(precision="float32", gradient_checkpointing=checkpointing)
+        model = Backbone(source, settings, training=True, plain_lines=plain_lines)
+        model.start_cache(cache_mib * plain_lines)
+        weights, found = list(trainable(model).values()), []
+        model.train(architecture == "llama")  # GPT-2 has dropout.
+        for seed in (3, 4, 3, 5):
+            with torch.no_grad():
+                for weight in weights:
+                    weight.normal_(0, 0.1)
+            hidden = model(pack(seed), VECTORS)
+            found += [hidden, *torch.autograd.grad((hidden * VECTORS).sum(), weights), answer(model, seed)]
+        assert bool(len(model.cache)) == bool(cache_mib and plain_lines)
+        return found
+
+    cached = gradients(1)
+    torch.testing.assert_close(cached, gradients(0), atol=1e-4, rtol=1e-3)
+    assert not torch.allclose(cached[0], gradients(1, plain_lines=False)[0], atol=1e-2)

@@ -37,12 +37,12 @@ def git_url(folder):
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    """Both installs work here, so the second opens the first one's run and only scores it anew."""
+    """Both installs work here, so the second opens the first one's run and only scores it anew, on Ray."""
     return tmp_path_factory.mktemp("work")
 
 
-@pytest.mark.parametrize(("source", "scored"), [(wheel, 32), (git_url, 16)])
-def test_the_demo_runs_with_its_pretrained_models(tmp_path, folder, source, scored):
+@pytest.mark.parametrize(("source", "scored", "ray"), [(wheel, 32, {}), (git_url, 16, {"ray.cpus": 1})])
+def test_the_demo_runs_with_its_pretrained_models(tmp_path, folder, source, scored, ray):
     call(UV, "venv", "--quiet", tmp_path / "env")
     install = [UV, "pip", "install", "--quiet", "--python", tmp_path / "env", "-c", "constraints.txt"]
     call(*install, source(tmp_path / "source"))
@@ -50,7 +50,7 @@ def test_the_demo_runs_with_its_pretrained_models(tmp_path, folder, source, scor
     environment = {key: value for key, value in os.environ.items() if key != "PYTHONDONTWRITEBYTECODE"}
     done = raysys(
         "demo",
-        *options(SHORT | {"llm.test_samples": scored}),
+        *options(SHORT | ray | {"llm.test_samples": scored}),
         program=[tmp_path / "env/bin/raysys"],
         cwd=folder,
         env=environment,

@@ -1,6 +1,7 @@
 """`--from` and `--refit`."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from safetensors.torch import load_file
 
@@ -45,3 +46,10 @@ def test_a_model_that_does_not_fit_is_refused(project, retrained, tmp_path):
         project.train(tmp_path / "a", {"data.context": []}, start_from=project.run)
     with pytest.raises(InputError, match="would look too good"):
         project.train(tmp_path / "a", start_from=retrained)
+
+
+def test_a_run_without_ray_equals_one_on_it(project, tmp_path):
+    run = project.train(tmp_path, {"ray": {}})
+    assert not (tmp_path / "ray.log").exists()
+    here, there = (pd.read_parquet(folder / "predictions.parquet") for folder in (run.path, project.run))
+    pd.testing.assert_frame_equal(here, there, atol=1e-3)
