@@ -57,7 +57,10 @@ class Row(NamedTuple):
         return self.ours >= self.target * self.theirs and self.as_accurate
 
     def __str__(self) -> str:
-        rates = f"{self.ours:,.4g} | {self.peer}, {self.theirs:,.4g} | {self.ours / self.theirs:.1f}x"
+        ours, theirs = (
+            f"{rate:,.0f}" if rate >= 1000 else f"{rate:.3g}" for rate in (self.ours, self.theirs)
+        )
+        rates = f"{ours} | {self.peer}, {theirs} | {self.ours / self.theirs:.1f}x"
         return (
             f"| {self.work} | {rates} | {self.target:g}x | {self.accuracy} | {'' if self.holds else 'MISSED'}"
         )

@@ -1,12 +1,13 @@
 """From a log to each sample's retrieved history, against a FAISS search for each sample.
 
-Both start from the ratings file and the items' vectors. The peer has a process on each core, and for each
-user a flat index that grows with their history. raysys runs its `data` and `samples` stages, so it also
-computes every running statistic and writes it all to disk.
+Both have the items' vectors. The peer has a process on each core, and for each user a flat index that grows
+with their history. raysys runs its `samples` stage, so it also computes every running statistic and writes it
+all to disk. Both are timed from a parsed log, and then from the ratings file, which raysys also checks.
 """
 
 import os
 import shutil
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -41,21 +42,27 @@ def rows(folder, run):
     with TemporaryDirectory() as scratch, get_context("spawn").Pool(os.process_cpu_count()) as pool:
         copy = shutil.copytree(run, Path(scratch, "run"))
 
-        def ours(_):
-            for stage in [*copy.glob("stages/data-*"), *copy.glob("stages/samples-*")]:
-                shutil.rmtree(stage)
-            assert list(raysys.train(data, copy, until="samples", quiet=True).seconds) == ["data", "samples"]
+        def ours(stages, _):
+            for stage in stages:
+                shutil.rmtree(*copy.glob(f"stages/{stage}-*"))
+            assert list(raysys.train(data, copy, until="samples", quiet=True).seconds) == stages
             return count
 
-        def theirs(_):
-            log = read_ratings(data)
+        def theirs(parsed, _):
+            log = read_ratings(data) if parsed is None else parsed
             users = np.split(vectors[log["item"]], np.flatnonzero(log["seen"] == 0)[1:])
             found[:] = pool.starmap(search, [(user, k) for user in users], 20)
             return sum(len(places) for places, _ in found)
 
-        rates = race("Retrieval", ours, {"FAISS": theirs}, 3)
+        rates = {
+            title: race(title, partial(ours, stages), {"FAISS": partial(theirs, parsed)}, 5)
+            for title, stages, parsed in (
+                ("a log to retrieved histories, samples", ["samples"], read_ratings(data)),
+                ("the same from the file", ["data", "samples"], None),
+            )
+        }
     places, scores = map(np.concatenate, zip(*found, strict=True))
     samples = source.take(np.flatnonzero(source.queries["split"] >= Split.TRAIN))
     same = np.isclose(samples.similarity[:, recent : recent + k], scores * (places >= 0), atol=1e-6).all(1)
     accuracy = f"the same similarities in {same.mean():.1%} of the samples"
-    return [Row("a log to retrieved histories, samples", *rates, 2, accuracy, same.all())]
+    return [Row(title, *rate, 2, accuracy, same.all()) for title, rate in rates.items()]

@@ -4,7 +4,6 @@ import math
 import re
 import shutil
 from dataclasses import dataclass
-from io import StringIO
 from pathlib import Path
 from statistics import mode
 
@@ -112,13 +111,15 @@ def table_start(lines: list[str]) -> int:
 
 def first_lines(path: Path, source: str) -> list[str]:
     with path.open(encoding="utf-8-sig", errors="replace") as text:
-        lines = StringIO(head := text.read(2 * limits.LINE)).readlines()
+        lines, size = list[str](), 0
+        while len(lines) < SNIFFED_LINES and size <= limits.LINE and (line := text.readline(limits.LINE + 1)):
+            lines.append(line)
+            size += len(line)
     if max(map(len, lines), default=0) > limits.LINE:
         raise InputError(
             f"{source} has a line of more than {limits.LINE:,} characters. Check that it is a table."
         )
-    whole = lines[:-1] if len(head) == 2 * limits.LINE else lines
-    return whole[:SNIFFED_LINES]
+    return lines
 
 
 def delimited(

@@ -9,7 +9,9 @@ import torch
 from torch import Tensor
 
 from raysys.errors import InputError
-from raysys.expert.paper import RELATIONS, SLOPE, GraphLayer, Nodes, PaperExpert
+from raysys.expert.base import lookup
+from raysys.expert.paper import RELATIONS, GraphLayer, Nodes, PaperExpert
+from raysys.expert.pooling import SLOPE
 from raysys.expert.settings import ExpertSettings
 from raysys.features.store import Constants
 
@@ -61,7 +63,7 @@ class DglExpert(PaperExpert):
         states = {
             "user": nodes.user_BD,
             "item": nodes.items_BKD[present_BK],
-            "feature": nodes.features_BKD[present_BK],
+            "feature": lookup(nodes.features_ND, nodes.rows_BK[present_BK]),
         }
         for layer, convolution in self.convolutions:
             attention = convolution.mods["clicked_by"]

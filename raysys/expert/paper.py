@@ -3,7 +3,7 @@
 A subgraph has a user, K item nodes (the target first, then the recent items) and one feature node for each
 item. Only the user has more than one neighbour in a relation, so the other three relations are linear maps.
 
-Shapes: B samples, K item nodes, H heads, D the width of a node or of a head.
+Shapes: B samples, K item nodes, N distinct items, H heads, D the width of a node or of a head.
 """
 
 import math
@@ -14,13 +14,12 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from raysys.expert.base import Expert, Fields, Opinion, embedding, lookup
+from raysys.expert.pooling import SLOPE, pool
 from raysys.expert.settings import ExpertSettings
 from raysys.features.store import Constants
 from raysys.features.subgraphs import Subgraphs
 
 HEADS = (8, 1)
-SLOPE = 0.2
-CACHED_NUMBERS = 2**18
 RELATIONS = (
     ("user", "interacted", "item"),
     ("item", "clicked_by", "user"),
@@ -32,7 +31,9 @@ RELATIONS = (
 class Nodes(NamedTuple):
     user_BD: Tensor
     items_BKD: Tensor
-    features_BKD: Tensor
+    features_ND: Tensor
+    rows_BK: Tensor
+    """Each item node's row of `features_ND`."""
     present_BK: Tensor
 
 
@@ -56,28 +57,42 @@ class GraphLayer(nn.Module):
         merged: Tensor = self.merge[kind](F.relu(messages, inplace=True))
         return merged
 
-    def user(self, user_BD: Tensor, items_BKD: Tensor, present_BK: Tensor) -> tuple[Tensor, Tensor]:
-        """The new user node and its attention. Items are averaged before they are projected, not after."""
+    def queries(self) -> tuple[Tensor, Tensor, Tensor]:
+        """The projection of items for the user, and the attention vectors as they act on nodes before it."""
         send_HED = self.send.get_parameter("clicked_by.weight").unflatten(0, (self.heads, -1))
-        item_HD = torch.einsum("he,hed->hd", self.attend_item_HD, send_HED)
-        user_HD = torch.einsum("he,hed->hd", self.attend_user_HD, send_HED)
-        match_BHK = F.leaky_relu((items_BKD @ item_HD.T).mT + (user_BD @ user_HD.T)[..., None], SLOPE)
-        weight_BHK = match_BHK.masked_fill(~present_BK[:, None], -torch.inf).softmax(-1)
-        messages_BHE = torch.einsum("bhd,hed->bhe", weight_BHK @ items_BKD, send_HED)
-        return self.update("user", messages_BHE.flatten(1)), weight_BHK.mean(1)
-
-    def items(self, user_BD: Tensor, features_BKD: Tensor) -> Tensor:
-        """On a CPU, a few samples at a time: their messages then stay in its cache."""
-        from_user_B1E = self.send["interacted"](user_BD)[:, None]
-        rows = max(1, CACHED_NUMBERS // (features_BKD.shape[1] * from_user_B1E.shape[2]))
-        rows = rows if user_BD.is_cpu else len(user_BD)
-        parts = zip(features_BKD.split(rows), from_user_B1E.split(rows), strict=True)
-        return torch.cat(
-            [self.update("item", self.send["has_instance"](part) + user) for part, user in parts]
+        item_HD, user_HD = (
+            torch.einsum("he,hed->hd", vector, send_HED)
+            for vector in (self.attend_item_HD, self.attend_user_HD)
         )
+        return send_HED, item_HD, user_HD
 
-    def features(self, items_BKD: Tensor) -> Tensor:
-        return self.update("feature", self.send["belongs_to"](items_BKD))
+    def user(self, user_BD: Tensor, items_BKD: Tensor, present_BK: Tensor) -> Tensor:
+        """Items are averaged before they are projected, not after."""
+        send_HED, item_HD, user_HD = self.queries()
+        match_BHK = F.leaky_relu(
+            item_HD.expand(len(user_BD), -1, -1) @ items_BKD.mT + (user_BD @ user_HD.T)[..., None], SLOPE
+        )
+        weight_BHK = match_BHK.masked_fill(~present_BK[:, None], -torch.inf).softmax(-1)
+        return self.update("user", torch.einsum("bhd,hed->bhe", weight_BHK @ items_BKD, send_HED).flatten(1))
+
+    def last_user(self, user_BD: Tensor, before: GraphLayer, nodes: Nodes) -> tuple[Tensor, Tensor]:
+        """`user` and its attention in a layer of one head. Items are merged after they are averaged."""
+        ((send_ED,), (item_D,), (user_D,)), merge = self.queries(), before.merge["item"]
+        offset_B = user_BD @ user_D + merge.get_parameter("bias") @ item_D
+        mean_BE, weight_BK = pool(
+            before.send["has_instance"](nodes.features_ND),
+            before.send["interacted"](nodes.user_BD),
+            item_D @ merge.get_parameter("weight"),
+            torch.where(nodes.present_BK, offset_B[:, None], -torch.inf),
+            nodes.rows_BK,
+        )
+        return self.update("user", merge(mean_BE) @ send_ED.T), weight_BK
+
+    def item(self, user_BD: Tensor, features_BD: Tensor) -> Tensor:
+        return self.update("item", self.send["has_instance"](features_BD) + self.send["interacted"](user_BD))
+
+    def features(self, item_BD: Tensor) -> Tensor:
+        return self.update("feature", self.send["belongs_to"](item_BD))
 
 
 class PaperExpert(Expert):
@@ -116,23 +131,23 @@ class PaperExpert(Expert):
         ratings_BK = F.pad(graphs.level_BS[:, recent] + 1, (1, 0))
         times_BKD = time_encoding(F.pad(graphs.seconds_BS[:, recent], (1, 0)), self.token_width)
         items_BKD = F.linear(times_BKD, time_DD, self.item_input.bias) + lookup(ids_ND, items_BK)
-        items_BKD = items_BKD + lookup(self.rating.weight @ rating_DD.T, ratings_BK)
+        items_BKD += lookup(self.rating.weight @ rating_DD.T, ratings_BK)
         fields_NF = self.item_fields(graphs.item_tokens_NT)
         fields_NF = F.pad(fields_NF, (0, self.feature_input.in_features - fields_NF.shape[1]))
         return Nodes(
             self.user_input(torch.cat(user, -1)),  # Eq. 8
             items_BKD,
-            lookup(self.feature_input(fields_NF), items_BK),  # Eq. 13
+            self.feature_input(fields_NF),  # Eq. 13
+            items_BK,
             F.pad(graphs.present_BS[:, recent], (1, 0), value=True),
         )
 
     def propagate(self, nodes: Nodes) -> tuple[Tensor, Tensor, Tensor]:
         """Two layers, computing only the nodes that the final user and target depend on."""
         first, second = (layer for layer in self.layers if isinstance(layer, GraphLayer))
-        user_BD, _ = first.user(nodes.user_BD, nodes.items_BKD, nodes.present_BK)
-        items_BKD = first.items(nodes.user_BD, nodes.features_BKD)
-        target_BD = second.items(user_BD, first.features(nodes.items_BKD[:, :1]))[:, 0]
-        user_BD, weight_BK = second.user(user_BD, items_BKD, nodes.present_BK)
+        user_BD = first.user(nodes.user_BD, nodes.items_BKD, nodes.present_BK)
+        target_BD = second.item(user_BD, first.features(nodes.items_BKD[:, 0]))
+        user_BD, weight_BK = second.last_user(user_BD, first, nodes)
         return user_BD, target_BD, weight_BK
 
 

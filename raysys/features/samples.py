@@ -2,12 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Self
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 
 from raysys.arrays import Array, rank_in_run
 
@@ -38,29 +35,6 @@ class Samples:
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
         return cls(**{name: np.concatenate([vars(part)[name] for part in parts]) for name in vars(parts[0])})
-
-    def write(self, path: Path) -> None:
-        columns = {
-            name: column
-            if column.ndim == 1
-            else pa.FixedSizeListArray.from_arrays(column.ravel(), column.shape[1])
-            for name, column in vars(self).items()
-            if column.shape[1:] != (0,)  # Parquet has no list of size zero.
-        }
-        pq.write_table(
-            pa.table(columns), path, compression="none", use_dictionary=False, write_statistics=False
-        )
-
-    @classmethod
-    def read(cls, path: Path) -> Self:
-        table = pq.read_table(path)
-        columns = {"context": np.zeros((len(table), 0), np.int32)}
-        for name in table.column_names:
-            column = table[name].combine_chunks()
-            nested = pa.types.is_fixed_size_list(column.type)
-            shape = (len(table), column.type.list_size) if nested else (len(table),)
-            columns[name] = (column.flatten() if nested else column).to_numpy().reshape(shape)
-        return cls(**columns)
 
 
 def runs_of(users: Array, length: int) -> Array:

@@ -139,14 +139,14 @@ def nearest(similarity: Array, best: Array) -> None:
     """Fill `best` with the places of the largest similarities, largest first; the later event wins a tie."""
     if len(best) == 0:
         return
-    count, floor = 0, np.float32(-np.inf)
+    # A key orders as its similarity and then its place do. Putting one in its slot takes no branch.
+    empty = np.int64(-(2**63))
+    keys, bits = np.full(len(best), empty), similarity.view(np.int32)
     for place in range(len(similarity) - 1, -1, -1):
-        if similarity[place] > floor:
-            slot = min(count, len(best) - 1)
-            while slot and similarity[best[slot - 1]] < similarity[place]:
-                best[slot] = best[slot - 1]
-                slot -= 1
-            best[slot] = place
-            count += 1
-            if count >= len(best):
-                floor = similarity[best[-1]]
+        size = np.int64(bits[place] & 0x7FFFFFFF)
+        key = ((size if bits[place] >= 0 else -size) << 32) + place
+        if key > keys[-1]:
+            for slot in range(len(keys)):
+                keys[slot], key = max(keys[slot], key), min(keys[slot], key)
+    for slot in range(min(len(best), len(similarity))):
+        best[slot] = keys[slot] & 0x7FFFFFFF

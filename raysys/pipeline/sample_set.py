@@ -1,11 +1,12 @@
 """The samples of a run, and which of them each model gets."""
 
+import re
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
+from safetensors.numpy import load
 
 from raysys.arrays import Array, map_arrays, save_arrays
 from raysys.ctr.folder import FEATURES
@@ -22,6 +23,7 @@ MIN_VALIDATION = 200_000
 SPARE = 1.15
 # Fewer rows than this share are described anew sooner than their shards are read.
 SPARSE = 0.02
+_SHARD = re.compile(r"part-(\d+)\.safetensors")
 
 
 class SampleSet:
@@ -73,28 +75,28 @@ class SampleSet:
     def write_shard(self, start: int, stop: int) -> int:
         """Store the samples of `stored[start:stop]`, and count them. Writing one again changes nothing."""
         with self._shard(start).published() as draft:
-            describe_queries(self.store, self.queries, self.stored[start:stop]).write(draft)
+            save_arrays(vars(describe_queries(self.store, self.queries, self.stored[start:stop])), draft)
         return stop - start
 
     def shard_starts(self) -> list[int]:
-        return [int(name[5:-8]) for name in self.place.entries() if name.startswith("part-")]
+        return [int(found[1]) for name in self.place.entries() if (found := _SHARD.fullmatch(name))]
 
     def parts(self, rows: Array) -> Iterator[Samples]:
         """The samples of ascending `rows`, a shard's at a time."""
         places = np.searchsorted(self.stored, rows).clip(max=len(self.stored) - 1)
         starts = self.shard_starts()
-        for start, some in zip(
-            starts, np.split(np.arange(len(rows)), np.searchsorted(places, starts[1:])), strict=True
-        ):
+        sparse = not starts or len(rows) < SPARSE * len(self.stored)
+        pieces = np.split(np.arange(len(rows)), np.searchsorted(places, starts[1:]))
+        for start, some in zip(starts or [0], pieces, strict=True):
             if not len(some):
                 continue
-            if len(rows) < SPARSE * len(self.stored) or (self.stored[places[some]] != rows[some]).any():
+            if sparse or (self.stored[places[some]] != rows[some]).any():
                 yield describe_queries(self.store, self.queries, rows[some])
             else:
-                yield Samples.read(pa.BufferReader(self._shard(start).read()))[places[some] - start]
+                yield Samples(**load(self._shard(start).read()))[places[some] - start]
 
     def take(self, rows: Array) -> Samples:
         return Samples.join(list(self.parts(rows)))
 
     def _shard(self, start: int) -> Place:
-        return self.place / f"part-{start:012d}.parquet"
+        return self.place / f"part-{start:012d}.safetensors"

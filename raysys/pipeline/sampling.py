@@ -24,7 +24,7 @@ def make_shards(cluster: Cluster, folder: Place, *, on_ray: bool) -> None:
     users, count = source.queries["user"][source.stored], cluster.settings.shards
     # Compiled here once, this machine's workers find it in numba's cache.
     describe_queries(source.store, source.queries, slice(1))
-    size = SHARD_ROWS if on_ray else SHARD_ROWS // 4
+    size = SHARD_ROWS if on_ray else SHARD_ROWS // 16
     cuts, done = shard_cuts(users, -(-len(users) // size) if count == "auto" else count), 0
     display.progress("samples", 0, len(users))
     for rows in _on_ray(cluster, folder, cuts) if on_ray else _on_threads(source, cuts):

@@ -7,6 +7,7 @@ from scipy.special import expit
 from raysys.expert.dgl_engine import DglExpert, heterograph
 from raysys.expert.model import consult, load_expert, save_expert
 from raysys.expert.paper import PaperExpert, time_encoding
+from raysys.expert.pooling import plain_pool
 from raysys.expert.settings import ExpertSettings
 from raysys.expert.training import train_expert
 from raysys.features.subgraphs import subgraphs
@@ -56,6 +57,13 @@ def test_dense_differs_from_a_rewired_graph(engines, relation):
 
     on_dgl.graph = rewired
     assert not torch.allclose(on_dgl(graphs).logit_B, expected["logit"], atol=1e-3)
+
+
+def test_the_compiled_pooling_equals_the_plain_one_that_a_gpu_gets(built, engines, monkeypatch):
+    expected, on_dgl, graphs = engines
+    monkeypatch.setattr("raysys.expert.paper.pool", plain_pool)
+    (plain := PaperExpert(built.store.constants, PAPER)).load_state_dict(on_dgl.state_dict())
+    torch.testing.assert_close(outputs_and_gradients(plain, graphs), expected, atol=1e-4, rtol=1e-3)
 
 
 def test_time_encoding_is_the_papers_sinusoid():

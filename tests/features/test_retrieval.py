@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from raysys.features.build import describe_queries
 from raysys.features.samples import Samples, draw_runs
 from raysys.features.scan import nearest
+from raysys.pipeline.sample_set import SampleSet
 from tests import logs
 
 
@@ -57,8 +58,9 @@ def test_features_do_not_depend_on_the_other_rows(varied):
 
 def test_samples_survive_their_file(built, tmp_path):
     samples = built.samples()
-    samples.write(tmp_path / "part.parquet")
-    for name, column in vars(Samples.read(tmp_path / "part.parquet")).items():
+    SampleSet.start(built.log, built.store.items.vectors[1:], built.store.constants, len(samples), tmp_path)
+    (source := SampleSet(tmp_path)).write_shard(0, len(samples))
+    for name, column in vars(source.take(np.arange(len(samples)))).items():
         np.testing.assert_array_equal(column, getattr(samples, name), name, strict=True)
 
 
