@@ -37,6 +37,7 @@ def row(key, field, presets):
     choices = ", ".join(f"`{choice}`" for choice in get_args(kind)) if get_origin(kind) is Literal else ""
     # A section that overrides a default does not repeat its meaning.
     meaning = field.description or LoopSettings.model_fields[key.split(".")[1]].description
+    meaning = meaning.replace("\n", " ")
     meaning += f" One of {choices}." if choices else ""
     return f"| `{key}` | {'<br>'.join([values['cpu'], *others])} | {meaning} |"
 

@@ -12,6 +12,7 @@ import numpy as np
 from raysys.arrays import Array
 from raysys.features.scan import Queries
 from raysys.features.store import FeatureStore
+from raysys.features.threads import one_blas_thread
 from raysys.knowledge.index import CatalogIndex
 from raysys.knowledge.reduction import unit
 
@@ -57,6 +58,7 @@ class Picker:
         self.vectors, self.model = store.items.vectors, model
         self._last: tuple[Array, PickModel] | None = None
 
+    @one_blas_thread()
     def candidates(
         self, store: FeatureStore, query: Queries, count: int, exclude: Array, allow: Array | None = None
     ) -> tuple[Array, Array]:

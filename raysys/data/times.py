@@ -102,9 +102,10 @@ def numbered(cell: str, number: str, unit: str) -> str:
 
 
 def iso(value: str) -> str:
-    # The cast alone would take 01-02-24 for the year 1.
-    return f"""CASE WHEN regexp_matches({value}, '^[0-9]{{4}}[-/]')
-        THEN epoch_us(try_cast({value} AS TIMESTAMPTZ)) END"""
+    # The cast alone would take 01-02-24 for the year 1. One that knows time zones is several times slower.
+    return f"""CASE WHEN regexp_matches({value}, '^[0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}}([ T][0-9:.]+Z?)?$')
+        THEN epoch_us(try_cast({value} AS TIMESTAMP))
+        WHEN regexp_matches({value}, '^[0-9]{{4}}[-/]') THEN epoch_us(try_cast({value} AS TIMESTAMPTZ)) END"""
 
 
 def written(table: Table, header: str, order: str, remedy: str) -> list[str]:

@@ -17,6 +17,7 @@ from raysys.features.histories import UNDATED, Clock, Histories, Tallies, counts
 from raysys.features.samples import Samples
 from raysys.features.scan import Found, Queries, Setup, scan
 from raysys.features.statistics import statistics_width
+from raysys.features.threads import one_blas_thread
 from raysys.features.vocabulary import Vocabulary
 
 
@@ -80,6 +81,7 @@ class FeatureStore:
     item_row: MutableMapping[str, int]
     user_row: MutableMapping[str, int]
 
+    @one_blas_thread()
     def describe(self, queries: Queries, context: Array) -> Samples:
         """Compute the features. A row's result does not depend on the other rows."""
         constants, rows = self.constants, len(queries.user)

@@ -80,10 +80,10 @@ class Pretrained(BaseModel, frozen=True):
         from transformers.utils import logging
 
         logging.disable_progress_bar()
-        _import_bitsandbytes()
         # On a GPU, Transformers would fetch and run unpinned kernels from the hub, and fail without it.
         options = {"dtype": dtype, "device_map": {"": device}, "use_kernels": False}
         if bits:
+            import_bitsandbytes()
             options["quantization_config"] = BitsAndBytesConfig(
                 load_in_8bit=bits == 8,
                 load_in_4bit=bits == 4,
@@ -104,7 +104,7 @@ class Pretrained(BaseModel, frozen=True):
 
 
 @cache
-def _import_bitsandbytes() -> None:
+def import_bitsandbytes() -> None:
     """Import it before peft does: on some CPUs it would fetch and run an unpinned kernel from the hub."""
     with (
         patch("kernels.get_kernel", side_effect=RuntimeError),

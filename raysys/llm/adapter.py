@@ -8,6 +8,7 @@ from peft.tuners.lora import LoraLayer
 from torch import Tensor, nn
 
 from raysys.errors import InputError
+from raysys.knowledge.pretrained import import_bitsandbytes
 from raysys.llm.settings import BackboneSettings
 
 
@@ -30,6 +31,7 @@ class Scope:
 
 
 def with_lora(model: Any, settings: BackboneSettings) -> Any:
+    import_bitsandbytes()
     config = LoraConfig(
         r=settings.lora_rank,
         lora_alpha=settings.lora_alpha,  # type: ignore[arg-type]  # peft only divides it.

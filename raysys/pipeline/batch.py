@@ -20,7 +20,7 @@ from raysys.storage import Place
 
 # Costs are in pairs that the expert scores. Ray is worth its start from a minute or so of work.
 LLM_COST = 2_000
-RECOMMEND_COST = 1_000
+RECOMMEND_COST = 500
 BLOCK_COST = 250_000
 LARGE = 5_000_000
 

@@ -30,7 +30,7 @@ def embed_items(
     *,
     on_ray: bool,
 ) -> None:
-    """`encoder` is None where no item has a text. An `earlier` model's PCA and vectors are kept."""
+    """`encoder` is None where no text is read. An `earlier` model's PCA and vectors are kept."""
     if encoder is None:
         save_arrays({"vectors": np.zeros((len(texts), 1), np.float32)}, out / VECTORS)
         return

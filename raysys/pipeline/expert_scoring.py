@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from scipy.special import expit
 
 from raysys.arrays import save_arrays
@@ -23,7 +22,7 @@ from raysys.pipeline.sample_set import SampleSet
 from raysys.pipeline.settings import Settings
 from raysys.report.evidence import EXAMPLES, ScoredRows
 from raysys.storage import Place
-from raysys.training.hardware import device_time
+from raysys.training.hardware import device_time, one_thread
 
 HEEDED = 5
 TIMED_ROWS = 20_000
@@ -53,14 +52,10 @@ def score_test_rows(samples: Place, expert: Place, settings: Settings, out: Path
     }
     examples = [_example(kind, network, store, sample) for kind, sample in chosen.items()]
     (out / EXAMPLES).write_text(json.dumps(examples))
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)  # Batches are too small to keep many busy, and a baseline has one.
-    try:
+    with one_thread():  # Batches are too small to keep many busy, and a baseline has one.
         began, unit = device_time()
         timed = consult(network, store, describe_queries(store, source.queries, rows[:TIMED_ROWS])).logit
         cost = {"unit": unit, "expert": 1000 * (device_time()[0] - began) / len(timed)}
-    finally:
-        torch.set_num_threads(threads)
     (out / SCORES).write_text(json.dumps({"cost": cost}))
 
 

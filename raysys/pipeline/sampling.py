@@ -7,7 +7,6 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from raysys.arrays import Array, run_starts
 from raysys.features.build import describe_queries
@@ -45,7 +44,7 @@ def _on_ray(cluster: Cluster, folder: Place, cuts: list[int]) -> Iterator[int]:
 
 
 def _on_threads(source: SampleSet, cuts: list[int]) -> Iterator[int]:
-    with threadpool_limits(1), ThreadPoolExecutor(os.process_cpu_count()) as threads:
+    with ThreadPoolExecutor(os.process_cpu_count()) as threads:
         yield from threads.map(source.write_shard, cuts[:-1], cuts[1:])
 
 

@@ -92,7 +92,7 @@ class Stages:
         return Pretrained(name=os.fspath(copy), revision=None)
 
     def encoder(self, texts: list[str]) -> EncoderCard | None:
-        if not any(texts):
+        if not any(texts) or self.settings.knowledge.model == "none":
             return None
         if self.settings.knowledge.model == "llm":
             return EncoderCard(source=self.pretrained("llm"), bits=self.settings.llm.bits)

@@ -20,11 +20,14 @@ from raysys.pipeline.stages import Stages
 from raysys.report.evidence import Evidence
 from raysys.report.publishing import Findings, publish_report
 from raysys.storage import Location, Place
+from raysys.studies.attempts import attempt_in_turn
 from raysys.studies.orders import Order, budget_of
 
 if TYPE_CHECKING:
     import pandas as pd
 
+# On so few, the trials end before Ray would have started.
+SMALL_SAMPLES = 10_000
 _CHANGEABLE = ("compare", "ray", "llm")
 
 
@@ -115,12 +118,16 @@ def _run_trials(trials: dict[str, int], stages: Stages) -> dict[str, str]:
         if not (lacking := [order for order in wanted if order.record.trial not in done]):
             display.say(f"{name}: up to date")
         orders += lacking
-    if orders:
+    if not orders:
+        return failures
+    samples = evidence.metrics["data"]["samples"]["train"]
+    brief = samples <= SMALL_SAMPLES and not any(order.pretrained for order in orders)
+    with display.stage("compare"):
+        if (brief or len(orders) == 1) and not stages.on_ray:
+            return failures | attempt_in_turn(orders, display)
         from raysys.studies.tuner import run_orders
 
-        with display.stage("compare"):
-            failures |= run_orders(orders, stages.cluster, stages.run.checkpoints("compare", []))
-    return failures
+        return failures | run_orders(orders, stages.cluster, stages.run.checkpoints("compare", []))
 
 
 def _pretrained(name: str, stages: Stages) -> Pretrained | None:

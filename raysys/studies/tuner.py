@@ -1,22 +1,18 @@
 """Trials side by side on Ray Tune."""
 
-import ctypes
-import gc
 import os
-import platform
-import traceback
 from typing import Any
 from unittest.mock import patch
 
 from ray import tune
 from ray.exceptions import OutOfMemoryError, RayActorError
 
-from raysys.errors import InputError
 from raysys.pipeline.capacity import Pool
 from raysys.pipeline.cluster import Cluster
 from raysys.pipeline.display import Display
 from raysys.pipeline.signals import signals_kept
 from raysys.storage import Place
+from raysys.studies.attempts import attempt
 from raysys.studies.orders import Order
 
 ENVIRONMENT = {"TUNE_DISABLE_SIGINT_HANDLER": "1", "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1"}
@@ -31,7 +27,8 @@ def run_orders(orders: list[Order], cluster: Cluster, scratch: Place) -> dict[st
     watcher = _Watcher(len(orders), display)
 
     def trial(config: dict[str, int]) -> dict[str, str]:
-        return {"failure": _attempt(orders[config["order"]], pool)}
+        pool.enter()
+        return {"failure": attempt(orders[config["order"]])}
 
     tuner = tune.Tuner(
         tune.with_resources(trial, {"cpu": pool.cpus, "gpu": pool.gpus}),
@@ -84,26 +81,3 @@ class _Watcher(tune.Callback):
         self.ended[title] = failure
         self.display.say(f"{title}: {'failed' if failure else 'done'}")
         self.display.progress("compare", len(self.ended), self.count)
-
-
-def _attempt(order: Order, pool: Pool) -> str:
-    pool.enter()
-    from raysys.studies.trials import carry_out
-
-    try:
-        carry_out(order)
-    except InputError as error:
-        return str(error)
-    except Exception as error:
-        traceback.print_exc()
-        return f"{type(error).__name__}: {error} (ray.log has the rest)."
-    finally:
-        _release_memory()
-    return ""
-
-
-def _release_memory() -> None:
-    """The worker's next trial would pile onto this one's models, and onto the holes that they leave."""
-    gc.collect()
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)

@@ -2,6 +2,8 @@
 
 import os
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 from torch import Tensor, nn
@@ -28,6 +30,16 @@ def device_time() -> tuple[float, str]:
         torch.cuda.synchronize(device)
         return time.perf_counter(), "GPU-seconds"
     return time.perf_counter() * torch.get_num_threads(), "core-seconds"
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 def number_format(precision: Precision, device: torch.device) -> torch.dtype:

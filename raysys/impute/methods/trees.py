@@ -53,7 +53,9 @@ def believe(state: State, grid: Grid, target: int) -> Array:
     features, owners, _ = _features(grid)
     features = features[:, owners != target]
     models = [_booster(state[f"{target}.{n}"]) for n in range(field.frequent if field.kind == "multi" else 1)]
-    estimates = np.column_stack([model.predict(features) for model in models])
+    estimates = np.column_stack(
+        [model.predict(features, num_threads=int(len(grid) < 1_000)) for model in models]
+    )
     return widened(estimates[:, : field.frequent or 1], prior, field)
 
 
@@ -75,6 +77,8 @@ def _options(rows: int) -> dict[str, Any]:
         "feature_pre_filter": False,
         "force_col_wise": True,
         "deterministic": True,
+        # On a small table, threads spend longer meeting than working.
+        "num_threads": int(rows < 5_000),
         "verbose": -1,
     }
 
