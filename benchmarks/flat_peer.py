@@ -4,6 +4,8 @@ Prompts are tokenised beforehand, sorted by length and batched. Logits are compu
 and LoRA is merged for scoring.
 """
 
+from itertools import batched
+
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -29,8 +31,8 @@ class Peer:
         self.prompter = model.prompter(
             store, settings.model_copy(update={"layout": "flat", "pack_tokens": 1})
         )
-        self.answers = {}
-        """Yes against No, for each round that it has scored."""
+        self.batch_size, self.answers = settings.batch_size, {}
+        """`answers` has Yes against No, for each round that it has scored."""
 
     def merge(self, dtype):
         self.model = self.model.merge_and_unload().to(dtype).eval()
@@ -57,11 +59,12 @@ class Peer:
 
         def train(number):
             self.model.train()
-            for rows, ids, mask in batches[number]:
-                words = np.where(rounds[number].label[rows], self.prompter.yes, self.prompter.no)
-                F.cross_entropy(self.logits(ids, mask), torch.tensor(words, device=DEVICE)).backward()
-            self.optimizer.step()
-            self.optimizer.zero_grad()
+            for step in batched(batches[number], max(1, self.batch_size // size), strict=False):
+                for rows, ids, mask in step:
+                    words = np.where(rounds[number].label[rows], self.prompter.yes, self.prompter.no)
+                    F.cross_entropy(self.logits(ids, mask), torch.tensor(words, device=DEVICE)).backward()
+                self.optimizer.step()
+                self.optimizer.zero_grad()
             return len(rounds[number])
 
         return train

@@ -5,6 +5,8 @@ times include the expert and the prompts, and in scoring the features too. The p
 seeded part of our samples. Both train for about as long, and those two models then do the scoring. Accuracy
 is that of their own Yes/No on the same rows; the peer has no expert's token.
 
+Our LoRA acts on the questions alone, as by default, and the peer's on every token.
+
 Each round of training, and the unrelated pairs, start from an empty line cache. Ranking starts from the one
 that a server starts with, and is also timed from an empty one. Its candidates are a user's next 50 items.
 """

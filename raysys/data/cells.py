@@ -112,7 +112,8 @@ def decimal_mark(table: Table, header: str, remedy: str) -> str:
     point_form = (
         f"regexp_full_match({value}, '[-+]?[0-9,]*(\\.([0-9]{{1,2}}|[0-9]{{4,}})|,[0-9]{{3}}[,.][0-9]+)')"
     )
-    if undecided and not table.first(point_form, "1")[0]:
+    # Those who write these signs first write a decimal point.
+    if undecided and not table.first(f"{point_form} OR regexp_matches({cell}, '[$£¥₹][0-9]')", "1")[0]:
         raise InputError(
             f"{table.source}, column {header}: the comma in {example} may mark decimals or thousands. "
             + (remedy or "Decide with --set data.decimal=comma or --set data.decimal=point.")

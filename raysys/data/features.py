@@ -61,11 +61,14 @@ def learn(table: Table, headers: list[str], settings: DataSettings, findings: Fi
             raise InputError(f"{table.source} has two columns named {header}. Rename or remove one.")
         given = matching(list(settings.kinds), [header])
         kind = settings.kinds[given[0]] if given else None
-        sql = times.years(table, header, settings.date_order) if kind in (None, "number") else None
-        kind = "number" if sql else kind or infer_kind(table, header, findings)
-        sql = found[Column(name=header.strip(), kind=kind)] = sql or value(
-            table, header, kind, settings.decimal
-        )
+        order = settings.date_order
+        if kind in (None, "number") and times.hold_dates(table, header, order):
+            order = times.date_order(table, header, moot="auto") if order == "auto" else order
+            kind, sql = "number", times.years(table, header, order)
+            found[Column(name=header.strip(), kind=kind, dates=order)] = sql
+        else:
+            kind = kind or infer_kind(table, header, findings)
+            sql = found[Column(name=header.strip(), kind=kind)] = value(table, header, kind, settings.decimal)
         if kind == "number":
             count_unreadable(table, header, sql, findings)
     return found
@@ -94,9 +97,7 @@ def recall(table: Table, columns: list[Column]) -> dict[Column, str]:
     for column in columns:
         for header in matching(table.headers, [column.name])[:1]:
             remedy = "Write numbers with a decimal point and no thousands mark."
-            dates = column.kind == "number" and times.years(
-                table, header, "auto", "Write them as in 2024-01-31."
-            )
+            dates = column.dates and times.years(table, header, column.dates)
             found[column] = dates or value(table, header, column.kind, remedy=remedy)
             if column.kind == "number" and not cells.is_numeric(table.type(header)):
                 count_unreadable(table, header, found[column], findings)

@@ -22,7 +22,9 @@ _CLEAN: dict[str, clean.Reader] = {"category": clean.names, "number": clean.numb
 def parse_pairs(table: pa.Table, schema: Schema, source: str = "the pairs") -> pa.Table:
     """The same rows as `user`, `item`, `time` and the schema's context columns."""
     columns = schema.context_columns
-    if all(column.name in table.column_names and column.kind in _CLEAN for column in columns):
+    if all(
+        column.name in table.column_names and column.kind in _CLEAN and not column.dates for column in columns
+    ):
         readers = {column.key: (column.name, _CLEAN[column.kind]) for column in columns}
         if (parsed := _clean(table, schema, readers)) is not None:
             return parsed

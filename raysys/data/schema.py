@@ -24,7 +24,7 @@ from enum import IntEnum
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 EVENTS = "events.parquet"
 CONTEXT = "context.parquet"
@@ -50,6 +50,8 @@ class Column(BaseModel, frozen=True):
 
     name: str
     kind: Kind
+    dates: str | None = Field(default=None, exclude_if=lambda order: order is None)
+    """For a number that is the year of a date: the order that training's cells showed, or else `auto`."""
 
     @property
     def key(self) -> str:

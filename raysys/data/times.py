@@ -61,19 +61,23 @@ def readable(table: Table, header: str, order: str) -> int:
     return max(int(one(table.db, f"SELECT count({reading}) FROM {table.name}")[0]) for reading in readings)
 
 
-def years(table: Table, header: str, order: str, remedy: str = "") -> str | None:
-    """A column of dates as numbers such as 2024.082. None for any other column."""
+def hold_dates(table: Table, header: str, order: str) -> bool:
     if cells.is_numeric(table.type(header)) or cells.is_list(table.type(header)):
-        return None
+        return False
     filled, dated = one(
         table.db,
         f"""SELECT count(*), count(*) FILTER (regexp_matches(v, '{DATE_FORM}') AND v ~ '.*[0-9]{{4}}.*')
         FROM (SELECT {cells.text(table, header)} AS v FROM {table.name}
             WHERE {cells.present(table, header)})""",
     )
-    if dated <= 0.9 * filled or readable(table, header, order) <= 0.9 * filled:
-        return None
-    return f"round(1970 + ({microseconds(table, header, order, remedy=remedy)}) / {YEAR}, 3)"
+    return bool(dated > 0.9 * filled and readable(table, header, order) > 0.9 * filled)
+
+
+def years(table: Table, header: str, order: str) -> str:
+    """Dates as numbers such as 2024.082. A cell that is such a number stays as it is."""
+    time = microseconds(table, header, order, remedy="Write them as in 2024-01-31.")
+    number = f"try_cast({cells.text(table, header)} AS DOUBLE)"
+    return f"CASE WHEN {number} BETWEEN 1 AND 9999 THEN {number} ELSE round(1970 + ({time}) / {YEAR}, 3) END"
 
 
 def day_header(table: Table, header: str) -> str | None:
@@ -126,8 +130,8 @@ def written(table: Table, header: str, order: str, remedy: str) -> list[str]:
     return readings
 
 
-def date_order(table: Table, header: str, remedy: str) -> str:
-    """The order that a column's own cells prove."""
+def date_order(table: Table, header: str, remedy: str = "", moot: str = "day-first") -> str:
+    """The order that a column's own cells prove, or `moot` where it changes none of them."""
     first, second, example = one(
         table.db,
         f"""SELECT max(a), max(b), min(v) FILTER (a != b) FROM (
@@ -142,4 +146,4 @@ def date_order(table: Table, header: str, remedy: str) -> str:
             "the month comes first. "
             + (remedy or "Decide with --set data.date_order=day-first or --set data.date_order=month-first.")
         )
-    return "month-first" if example is not None and second > 12 else "day-first"
+    return moot if example is None else "month-first" if second > 12 else "day-first"

@@ -43,10 +43,9 @@ def _chosen(book: CalamineWorkbook, source: str, sheet: str | None) -> CalamineS
     if sheet and not (names := matching(book.sheet_names, [sheet])[:1]):
         raise InputError(f"{source} has no sheet {sheet}. {suggestion(sheet, book.sheet_names)}")
     sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names or book.sheet_names[:1]]
-    # A sheet of notes has one column.
-    tables = [cells for cells in sheets if min(cells.height, cells.width) > 1] or [
-        max(sheets, key=lambda cells: cells.height)
-    ]
+    # A sheet of notes has one column, and fewer rows than the table.
+    longest = max(sheets, key=lambda cells: cells.height)
+    tables = [cells for cells in sheets if cells is longest or min(cells.height, cells.width) > 1]
     if len(tables) > 1:
         names = [cells.name for cells in tables]
         raise InputError(f"{source} has the sheets {', '.join(names)}. Name one, as in {source}#{names[0]}.")

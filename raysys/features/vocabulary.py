@@ -46,8 +46,9 @@ class Field(BaseModel, frozen=True):
 
     def codes(self, atoms: pa.Array) -> Array:
         """Each one's place among the values, whatever its letter case; -1 for an unknown one."""
-        values = pc.utf8_lower(pa.array(self.values, atoms.type))
-        places: Array = pc.index_in(pc.utf8_lower(atoms), value_set=values).fill_null(-1).to_numpy()
+        values = pa.array(self.values, atoms.type)
+        folded = pc.index_in(pc.utf8_lower(atoms), value_set=pc.utf8_lower(values))
+        places: Array = pc.coalesce(pc.index_in(atoms, value_set=values), folded).fill_null(-1).to_numpy()
         return places
 
     def encode(self, cells: pa.ChunkedArray, offset: int) -> Array:
@@ -84,8 +85,10 @@ class Vocabulary(BaseModel, frozen=True):
     @classmethod
     def fit(cls, columns: list[Column], table: pa.Table, earlier: Vocabulary | None = None) -> Self:
         """Numbers keep their `earlier` bins."""
-        kept = {f.column: f for f in earlier.fields if f.column.kind == "number"} if earlier else {}
-        return cls(fields=[kept.get(column) or Field.fit(column, table[column.key]) for column in columns])
+        kept = {f.column.key: f for f in earlier.fields if f.column.kind == "number"} if earlier else {}
+        return cls(
+            fields=[kept.get(column.key) or Field.fit(column, table[column.key]) for column in columns]
+        )
 
     def tokens_in(self, earlier: Vocabulary) -> Array:
         """The earlier token of each token. A new value gets its field's unknown one."""

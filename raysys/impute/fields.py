@@ -18,7 +18,7 @@ MAX_WORDS = 300
 FEW_NUMBERS = 20
 WORD = re.compile(r"\w{2,}")
 DAY_MONTH = re.compile(r"^(\s*\d\d?)([./-])(\d\d?)(?=[./-])")
-AROUND = re.compile(r"([^-+.,\d]*).*\d\.?(\D*)")
+AROUND = re.compile(r"[-+]?([^-+.,\d]*).*\d\.?(\D*)")
 """The padding and the currency sign before a number, and what follows it."""
 PROOFS = {
     "decimal": {"point": r"\.(\d\d?|\d{4,})\D*$", "comma": r",(\d\d?|\d{4,})\D*$"},

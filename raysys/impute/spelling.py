@@ -57,5 +57,13 @@ def _texts(field: Field, values: Array, *, spelt: bool) -> list[str]:
         return [spellings.get(time) or str(np.datetime64(int(time), "us").astype("M8[D]")) for time in values]
     if not spelt:
         before = after = ""
-    mark = "," if field.decimal == "comma" else "."
-    return [spellings.get(n) or before + f"{n:.{field.digits}f}".replace(".", mark) + after for n in values]
+    mark, padding = "," if field.decimal == "comma" else ".", before[: len(before) - len(before.lstrip())]
+    return [
+        spellings.get(n)
+        or padding
+        + "-" * int(n < 0)
+        + before.lstrip()
+        + f"{abs(n):.{field.digits}f}".replace(".", mark)
+        + after
+        for n in values
+    ]

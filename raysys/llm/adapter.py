@@ -27,7 +27,7 @@ class Scope:
 
     def _limit(self, layer: nn.Module, inputs: object, output_BTR: Tensor) -> None:
         if self.first:
-            output_BTR[:, : self.first] = 0
+            output_BTR[..., : self.first, :] = 0
 
 
 def with_lora(model: Any, settings: BackboneSettings) -> Any:

@@ -86,7 +86,7 @@ class Earlier:
             if before != now:
                 raise InputError(
                     f"--from needs a model like this run's, but {name} was {before} there and is {now} here. "
-                    "Give the same options, or train without --from."
+                    "Give the same options and data.kinds, or train without --from."
                 )
 
     def has_adapter(self, backbone: Pretrained, settings: Settings) -> bool:

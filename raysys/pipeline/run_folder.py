@@ -17,7 +17,7 @@ from raysys.storage import Location, Place
 MARKER = "run.json"
 FORMAT_VERSION = 1
 # Raise it when a stage's files change in form or meaning. Old stages are then redone; models still load.
-STAGE_VERSION = 4
+STAGE_VERSION = 5
 # Git and `ray job submit` both pass over what it names, so neither takes a run along.
 IGNORE = ".gitignore"
 

@@ -46,7 +46,11 @@ class Stages:
     run: RunFolder
     cluster: Cluster
     settings: Settings
-    large: bool = False
+    events: int = 0
+
+    @property
+    def large(self) -> bool:
+        return self.events > LARGE_EVENTS
 
     @property
     def on_ray(self) -> bool:
@@ -60,7 +64,7 @@ class Stages:
             prepare(data, self.settings.data, out)
 
         folder = self.run.stage("data", [fingerprint(data, self.settings.data)], build)
-        self.large = Summary.load(folder.fetch()).interactions > LARGE_EVENTS
+        self.events = Summary.load(folder.fetch()).interactions
         return folder
 
     def impute(self, data: Place) -> Place:

@@ -63,7 +63,7 @@ def compare(
         *(name for study in asked for name in STUDIES[study]),
         *[EMBEDDINGS] * (EMBEDDINGS in asked),
     ]
-    Evidence.of(place := Place.of(run))
+    events = Evidence.of(place := Place.of(run)).metrics["data"]["interactions"]
     resolved, terms = _settings(place, settings or {})
     with (
         full_disk_explained(),
@@ -75,7 +75,7 @@ def compare(
             recover(Path(place / FOLDER))
         terms.save(place)
         trials = {name: resolved.compare.trials if name in tuned and name != "bias" else 1 for name in names}
-        failures = _run_trials(trials, Stages(folder, cluster, resolved))
+        failures = _run_trials(trials, Stages(folder, cluster, resolved, events))
         folder.check_lock()
         return Comparison(publish_report(place), failures)
 

@@ -1,8 +1,9 @@
+import pyarrow as pa
 import pytest
 
 from raysys.data.pairs import parse_entities
 from raysys.data.tables import read_table
-from raysys.errors import InputError
+from raysys.errors import InputError, InputWarning
 
 ITEMS = """\
 ,ID,Name,Tags,Price,Zip,Brand,About
@@ -86,6 +87,7 @@ def test_refusals(write, prepared, log, items, settings, message):
     [
         (["$1,250.50", "-$3", "$0.25"], [1250.5, -3, 0.25]),
         (["1.250,50 €", "3 €", "0,25 €"], [1250.5, 3, 0.25]),
+        (["$999", "$1,299", "$45"], [999, 1299, 45]),
         (["12%", "7.5 %", "0%"], [12, 7.5, 0]),
         (["$1", "2 €", "$3"], ["$1", "2 €", "$3"]),
         (["2001-01-01", "2001-07-02", "1990-12-20"], [2001.001, 2001.5, 1990.967]),
@@ -104,3 +106,10 @@ def test_amounts_and_dates_are_numbers(write, prepared, log, cells, values):
 def test_only_a_sum_makes_a_row_a_total(write, prepared, log, last, ids):
     items = write(f"id,price\n1,3\n2,4\nTotal,{last}\n", "items.csv")
     assert [row["id"] for row in prepared(log, items=items).rows("items")] == ids
+
+
+def test_a_new_date_is_read_in_the_order_of_training_whatever_the_other_rows(write, prepared, log):
+    schema = prepared(log, items=write("id,x\n1,12/20/1990\n", "items.csv")).summary.columns
+    with pytest.warns(InputWarning, match="TBD"):
+        new = parse_entities(pa.table({"id": [8, 9], "x": ["07/02/2001", "TBD"]}), "item", schema)
+    assert new["column:x"].to_pylist() == [2001.5, None]

@@ -16,4 +16,4 @@ def test_a_category_is_the_same_in_any_letter_case():
 
 
 def test_stored_values_may_have_capitals():
-    assert tokens(Field(column=DEVICE, values=["TV", "Phone"]), "TV", "phone") == [2, 3]
+    assert tokens(Field(column=DEVICE, values=["TV", "Phone", "tv"]), "TV", "phone", "tv") == [2, 3, 4]

@@ -59,6 +59,7 @@ def test_fills_are_spelt_as_their_column_is(fill):
 def test_an_amount_is_filled_with_its_sign_and_a_total_is_not_learned_from(fill, capsys):
     filled = fill("name,price,share\na,$1.50,10%\nb,$4.00,\nc,,20%\nd,$5.00,60%\nTotal,$10.50,\n")
     assert filled.splitlines()[2:] == ["b,$4.00,30%", "c,$3.50,20%", "d,$5.00,60%"]
+    assert fill("a,b\nx,-$3.00\ny,\nz,-$1.00\n").splitlines()[2] == "y,-$2.00"
     assert "which is a total" in capsys.readouterr().out
 
 

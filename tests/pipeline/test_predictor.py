@@ -74,7 +74,7 @@ def test_a_single_value_stands_for_every_row(predictor):
     ("call", "message"),
     [
         (lambda predictor: predictor.predict({"user": "u1", "item": "1", "os": "tv"}), "no column device"),
-        (lambda predictor: predictor.knowing(items={"item": "x", "genres": "a", "price": "$5"}), "'.5'"),
+        (lambda predictor: predictor.knowing(items={"item": "x", "genres": "a", "price": "5 kg"}), "'5 kg'"),
         (lambda predictor: predictor.rank("u1", ["1"], timestamp=2024), "see no history"),
     ],
 )

@@ -36,7 +36,16 @@ def test_the_paper_preset(backbone, tmp_path, bits):
 
 def test_positives_without_times_or_a_catalog(tmp_path):
     log = logs.clustered()
-    done = raysys("train", logs.saved(tmp_path, log)[0], "--out", tmp_path / "run", "--until", "expert")
+    done = raysys(
+        "train",
+        logs.saved(tmp_path, log)[0],
+        "--out",
+        tmp_path / "run",
+        "--until",
+        "expert",
+        "--set",
+        "ray.shards=2",
+    )
     assert "ray" not in done.stdout.lower().replace(str(tmp_path).lower(), "")
     assert "INFO" not in done.stderr
     assert "INFO" in (tmp_path / "run" / "ray.log").read_text()
