@@ -1,1 +1,1 @@
-"""Measurements behind docs/results.md. Each is a module to run with `python -m`."""
+"""Measurements behind the docs. Each is a module to run with `python -m`."""
