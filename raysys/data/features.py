@@ -61,7 +61,7 @@ def learn(table: Table, headers: list[str], settings: DataSettings, findings: Fi
             raise InputError(f"{table.source} has two columns named {header}. Rename or remove one.")
         given = matching(list(settings.kinds), [header])
         kind = settings.kinds[given[0]] if given else None
-        order = settings.date_order
+        order: str = settings.date_order
         if kind in (None, "number") and times.hold_dates(table, header, order):
             order = times.date_order(table, header, moot="auto") if order == "auto" else order
             kind, sql = "number", times.years(table, header, order)
