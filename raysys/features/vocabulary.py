@@ -38,9 +38,12 @@ class Field(BaseModel, frozen=True):
             edges = np.quantile(numbers, np.arange(1, BINS) / BINS, method="lower") if len(numbers) else []
             return cls(column=column, edges=np.unique(edges).tolist())
         rows, atoms = _atoms(column, cells)
-        counts = pa.Table.from_struct_array(pc.value_counts(pc.utf8_lower(atoms).drop_null()))
-        counts = counts.filter(pc.field("counts") >= MIN_COUNT)
-        values = counts.sort_by([("counts", "descending"), ("values", "ascending")])["values"][:MAX_VALUES]
+        spelt = pa.table({"atom": atoms, "folded": pc.utf8_lower(atoms)}).drop_null()
+        counts = spelt.group_by("folded").aggregate([("atom", "count"), ("atom", "min")])
+        counts = counts.filter(pc.field("atom_count") >= MIN_COUNT)
+        values = counts.sort_by([("atom_count", "descending"), ("atom_min", "ascending")])["atom_min"][
+            :MAX_VALUES
+        ]
         slots = min(MAX_SLOTS, int(np.bincount(rows, minlength=1).max(initial=1)))
         return cls(column=column, slots=slots, values=values.to_pylist())
 
