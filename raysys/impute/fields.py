@@ -107,6 +107,8 @@ class Field(BaseModel, frozen=True):
             (match and match.groups() for match in map(AROUND.fullmatch, spelt)), ("", "")
         )
         digits = max(needed, min(written, most))
+        if digits and not needed and len(numbers) > FEW_NUMBERS:  # A data frame writes a count as 12.0.
+            digits, after = 0, ("," if self.decimal == "comma" else ".") + "0" * digits + after
         return found | {"points": points[[0, -1]].tolist(), "digits": digits, "frame": (before, "", after)}
 
     def _values(self, spelt: list[str], cells: list[Any], features: int) -> dict[str, Any]:

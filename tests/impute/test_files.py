@@ -63,6 +63,11 @@ def test_an_amount_is_filled_with_its_sign_and_a_total_is_not_learned_from(fill,
     assert "which is a total" in capsys.readouterr().out
 
 
+def test_counts_that_were_saved_as_floats_get_a_whole_fill(fill):
+    rows = "".join(f"a,{n * n}.0\n" for n in range(22))
+    assert fill(f"name,count\nb,\n{rows}").splitlines()[1] in ("b,150.0", "b,151.0")
+
+
 def test_a_wholly_empty_column_stays_and_is_named(fill, capsys):
     assert fill("a,b\n1,\n,?\n1,\n") == "a,b\n1,\n1,?\n1,\n"
     assert "no readable value to learn from: b." in capsys.readouterr().out
