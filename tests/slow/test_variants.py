@@ -61,7 +61,7 @@ def test_positives_without_times_or_a_catalog(tmp_path):
 def test_an_interrupted_run_stops_cleanly_and_goes_on(tmp_path):
     log, run = logs.saved(tmp_path, logs.planted()[0])[0], tmp_path / "run"
     train = ["train", log, "--out", str(run), "--until", "expert"]
-    endless = options({"expert.epochs": 10**6, "expert.patience": 10**6})
+    endless = options({"expert.epochs": 10**6, "expert.patience": 10**6, "ray.shards": 2})
     with subprocess.Popen(
         [sys.executable, "-m", "raysys", *train, *endless],
         stderr=subprocess.PIPE,
